@@ -1,0 +1,60 @@
+/*
+ * The context lives in two settings that no user can change. The server then makes it follow
+ * savepoints and end with the transaction, so nothing leaks between a pooler's clients.
+ */
+#include "compat.h"
+
+#include "utils/builtins.h"
+
+#include "backend/context.h"
+#include "store/settings.h"
+
+#define CORRELATION_ID "outbox.correlation_id"
+#define TRACEPARENT "outbox.traceparent"
+
+static char *correlation_id;
+static char *traceparent;
+
+static void
+define(const char *name, char **value)
+{
+	DefineCustomStringVariable(name, "Set by outbox.set_context().", NULL, value, "", PGC_INTERNAL,
+							   GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
+}
+
+void
+context_define(void)
+{
+	define(CORRELATION_ID, &correlation_id);
+	define(TRACEPARENT, &traceparent);
+}
+
+void
+context_apply(EventRow row)
+{
+	if (row.nulls[COLUMN_CORRELATION_ID] && correlation_id[0] != '\0')
+		event_row_set(row, COLUMN_CORRELATION_ID, CStringGetTextDatum(correlation_id));
+	if (traceparent[0] != '\0')
+		event_row_set(row, COLUMN_TRACEPARENT, CStringGetTextDatum(traceparent));
+}
+
+static void
+set_local(const char *name, NullableDatum argument)
+{
+	const char *value = argument.isnull ? "" : TextDatumGetCString(argument.value);
+
+	if (bytes_to_utf8(bytes_of_string(value)).length > settings.max_event_size)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("context is larger than outbox.max_event_size"));
+	set_config_option(name, value, PGC_INTERNAL, PGC_S_SESSION, GUC_ACTION_LOCAL, true, ERROR, false);
+}
+
+PG_FUNCTION_INFO_V1(outbox_set_context);
+
+Datum
+outbox_set_context(PG_FUNCTION_ARGS)
+{
+	set_local(CORRELATION_ID, fcinfo->args[0]);
+	set_local(TRACEPARENT, fcinfo->args[1]);
+	PG_RETURN_VOID();
+}

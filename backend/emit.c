@@ -1,0 +1,258 @@
+/* Whatever can be known to be wrong is refused here, before anything is buffered. */
+#include "compat.h"
+
+#include "access/xlog.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+
+#include "backend/access.h"
+#include "backend/buffer.h"
+#include "backend/context.h"
+#include "backend/emit.h"
+#include "backend/transaction.h"
+#include "format/topic_name.h"
+#include "format/uuid7.h"
+#include "store/catalog.h"
+#include "store/settings.h"
+
+typedef enum EmitArgument
+{
+	ARGUMENT_TOPIC,
+	ARGUMENT_PAYLOAD,
+	ARGUMENT_KEY,
+	ARGUMENT_EVENT_TYPE,
+	ARGUMENT_HEADERS,
+	ARGUMENT_CORRELATION_ID,
+	ARGUMENT_PARTITION,
+	ARGUMENT_ID,
+	ARGUMENT_SCHEMA_ID,
+	ARGUMENT_MAX_ATTEMPTS,
+	ARGUMENT_TOMBSTONE
+} EmitArgument;
+
+static void
+warn_once_if_nothing_publishes(void)
+{
+	static bool warned;
+	const char *cause;
+	const char *fix;
+
+	if (warned)
+		return;
+	if (shared == NULL)
+	{
+		cause = "outbox is not preloaded";
+		fix = "Add outbox to shared_preload_libraries and restart the server.";
+	}
+	else if (shared_own_database() == NULL)
+	{
+		cause = "more than " CppAsString2(MAX_DATABASES) " databases have the extension";
+		fix = "Move some of them to another server.";
+	}
+	else if (settings.bootstrap_servers[0] == '\0' && settings.kafka_config_file[0] == '\0')
+	{
+		cause = "no brokers are set";
+		fix = "Set outbox.bootstrap_servers and run SELECT pg_reload_conf().";
+	}
+	else if (catalog_get()->restored)
+	{
+		cause = "this database is a restored copy";
+		fix = "Run SELECT outbox.resume() if this copy is to publish.";
+	}
+	else
+		return;
+	warned = true;
+	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("events are stored but not published, because %s", cause),
+			errhint("%s", fix));
+}
+
+static int32
+checked_size(EventRow row)
+{
+	Record record;
+
+	event_row_record(row, &record);
+	if (record.size > settings.max_event_size)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("event of " INT64_FORMAT " bytes is larger than outbox.max_event_size (%d bytes)",
+					   record.size, settings.max_event_size),
+				errdetail("The key, the value and the headers count."),
+				errhint("Send a reference to the data, or raise the setting and the topic's max.message.bytes."));
+	return (int32) record.size;
+}
+
+/* The row's datums must be detoasted, and its topic checked and allowed. */
+void
+emit_row(EventRow row)
+{
+	if (RecoveryInProgress())
+		PreventCommandDuringRecovery("outbox.emit()");
+	PreventCommandIfReadOnly("outbox.emit()");
+	PreventCommandIfParallelMode("outbox.emit()");
+	transaction_check_open();
+
+	event_row_set(row, COLUMN_POSITION, Int64GetDatum(0));
+	event_row_set(row, COLUMN_ORIGIN, Int64GetDatum(0));
+	event_row_set(row, COLUMN_SEGMENT, Int16GetDatum(0));
+	event_row_set(row, COLUMN_SIZE, Int32GetDatum(checked_size(row)));
+	warn_once_if_nothing_publishes();
+	buffer_append(row);
+}
+
+Value
+emit_encode_argument(FunctionCallInfo fcinfo, int argument)
+{
+	FmgrInfo *site = fcinfo->flinfo;
+
+	if (site->fn_extra == NULL)
+		site->fn_extra = value_encoder(get_fn_expr_argtype(site, argument), site->fn_mcxt);
+	return value_encode(site->fn_extra, PG_GETARG_DATUM(argument));
+}
+
+Bytes
+emit_topic_argument(FunctionCallInfo fcinfo, int argument)
+{
+	Bytes topic;
+
+	if (PG_ARGISNULL(argument))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("topic must not be NULL"));
+	topic = bytes_of_varlena(PG_GETARG_DATUM(argument));
+	topic_name_check(topic);
+	return topic;
+}
+
+static void
+set_value(EventRow row, Value value)
+{
+	event_row_set(row, COLUMN_VALUE, value.bytes);
+	event_row_set(row, COLUMN_FORMAT, CharGetDatum((char) value.format));
+}
+
+static void
+take_payload(EventRow row, FunctionCallInfo fcinfo)
+{
+	bool tombstone = !PG_ARGISNULL(ARGUMENT_TOMBSTONE) && PG_GETARG_BOOL(ARGUMENT_TOMBSTONE);
+
+	if (!tombstone && PG_ARGISNULL(ARGUMENT_PAYLOAD))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("payload must not be NULL"),
+				errdetail("A record without a value deletes its key from a compacted topic."),
+				errhint("To send one on purpose, pass a key and tombstone => true."));
+	if (tombstone && !PG_ARGISNULL(ARGUMENT_PAYLOAD))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("a tombstone's payload must be NULL"));
+	if (tombstone && PG_ARGISNULL(ARGUMENT_KEY))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("a tombstone needs a key"));
+
+	if (tombstone)
+		event_row_set(row, COLUMN_FORMAT, CharGetDatum(VALUE_BINARY));
+	else
+		set_value(row, emit_encode_argument(fcinfo, ARGUMENT_PAYLOAD));
+}
+
+static void
+take_text(EventRow row, Column column, NullableDatum argument)
+{
+	if (!argument.isnull)
+		event_row_set(row, column, PointerGetDatum(PG_DETOAST_DATUM_PACKED(argument.value)));
+}
+
+static void
+take_number(EventRow row, Column column, NullableDatum argument, const char *name, int32 least)
+{
+	if (argument.isnull)
+		return;
+	if (DatumGetInt32(argument.value) < least)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must be at least %d, not %d", name, least, DatumGetInt32(argument.value)));
+	event_row_set(row, column, argument.value);
+}
+
+static void
+take_headers(EventRow row, NullableDatum argument)
+{
+	Jsonb *headers;
+
+	if (argument.isnull)
+		return;
+	headers = DatumGetJsonbP(argument.value);
+	if (!JB_ROOT_IS_OBJECT(headers))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("headers must be a JSON object"),
+				errhint("For example: headers => '{\"tenant\": \"acme\"}'"));
+	event_row_set(row, COLUMN_HEADERS, JsonbPGetDatum(headers));
+}
+
+PG_FUNCTION_INFO_V1(outbox_emit);
+
+Datum
+outbox_emit(PG_FUNCTION_ARGS)
+{
+	const NullableDatum *arguments = fcinfo->args;
+	TimestampTz now = GetCurrentTimestamp();
+	EventRowData data;
+	EventRow row = event_row_empty(&data);
+
+	access_require(LEVEL_EMIT, emit_topic_argument(fcinfo, ARGUMENT_TOPIC));
+	take_text(row, COLUMN_TOPIC, arguments[ARGUMENT_TOPIC]);
+	take_text(row, COLUMN_KEY, arguments[ARGUMENT_KEY]);
+	take_text(row, COLUMN_EVENT_TYPE, arguments[ARGUMENT_EVENT_TYPE]);
+	take_text(row, COLUMN_CORRELATION_ID, arguments[ARGUMENT_CORRELATION_ID]);
+	take_number(row, COLUMN_PARTITION, arguments[ARGUMENT_PARTITION], "partition", 0);
+	take_number(row, COLUMN_SCHEMA_ID, arguments[ARGUMENT_SCHEMA_ID], "schema_id", 0);
+	take_number(row, COLUMN_MAX_ATTEMPTS, arguments[ARGUMENT_MAX_ATTEMPTS], "max_attempts", 1);
+	take_headers(row, arguments[ARGUMENT_HEADERS]);
+	take_payload(row, fcinfo);
+	event_row_set(row, COLUMN_CREATED_AT, TimestampTzGetDatum(now));
+	event_row_set(row, COLUMN_ID,
+				  PG_ARGISNULL(ARGUMENT_ID) ? UUIDPGetDatum(uuid7_generate(now)) : PG_GETARG_DATUM(ARGUMENT_ID));
+	context_apply(row);
+	emit_row(row);
+	return row.values[COLUMN_ID];
+}
+
+static void
+mark_replayed(EventRow row)
+{
+	Datum mark = DirectFunctionCall1(jsonb_in, CStringGetDatum("{\"replayed\": \"true\"}"));
+
+	if (!row.nulls[COLUMN_HEADERS])
+		mark = DirectFunctionCall2(jsonb_concat, row.values[COLUMN_HEADERS], mark);
+	event_row_set(row, COLUMN_HEADERS, mark);
+}
+
+PG_FUNCTION_INFO_V1(outbox_emit_again);
+
+/* Arguments: the stored row; a topic, value and format to replace its own, if not NULL; replayed. */
+Datum
+outbox_emit_again(PG_FUNCTION_ARGS)
+{
+	EventRowData data;
+	EventRow row;
+
+	if (PG_ARGISNULL(0))
+		PG_RETURN_NULL();
+	row = event_row_from_composite(&data, PG_GETARG_HEAPTUPLEHEADER(0));
+	for (int column = COLUMN_STATE; column < COLUMN_COUNT; column++)
+		row.nulls[column] = true;
+	if (!PG_ARGISNULL(1))
+		take_text(row, COLUMN_TOPIC, fcinfo->args[1]);
+	if (!PG_ARGISNULL(2))
+		set_value(row, (Value){PointerGetDatum(PG_GETARG_BYTEA_PP(2)), PG_GETARG_CHAR(3)});
+	if (PG_GETARG_BOOL(4))
+	{
+		mark_replayed(row);
+		event_row_set(row, COLUMN_CREATED_AT, TimestampTzGetDatum(GetCurrentTimestamp()));
+	}
+	emit_row(row);
+	PG_RETURN_BOOL(true);
+}
+
+PG_FUNCTION_INFO_V1(outbox_size_with);
+
+Datum
+outbox_size_with(PG_FUNCTION_ARGS)
+{
+	EventRowData data;
+	EventRow row = event_row_from_composite(&data, PG_GETARG_HEAPTUPLEHEADER(0));
+
+	event_row_set(row, COLUMN_VALUE, PG_GETARG_DATUM(1));
+	PG_RETURN_INT32(checked_size(row));
+}

@@ -1,0 +1,12 @@
+/* The one path by which an event enters a transaction. */
+#ifndef OUTBOX_EMIT_H
+#define OUTBOX_EMIT_H
+
+#include "format/value.h"
+#include "store/event_row.h"
+
+extern Value emit_encode_argument(FunctionCallInfo fcinfo, int argument);
+extern Bytes emit_topic_argument(FunctionCallInfo fcinfo, int argument);
+extern void emit_row(EventRow row);
+
+#endif

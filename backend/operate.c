@@ -1,0 +1,173 @@
+/* The operator's functions. Each checks arguments and rights, and leaves the work to its twin in SQL. */
+#include "compat.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+
+#include "backend/access.h"
+#include "backend/buffer.h"
+#include "backend/emit.h"
+#include "backend/transaction.h"
+#include "format/topic_name.h"
+#include "store/sql.h"
+
+static NullableDatum
+required(FunctionCallInfo fcinfo, int argument, const char *name)
+{
+	if (PG_ARGISNULL(argument))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", name));
+	return fcinfo->args[argument];
+}
+
+static NullableDatum
+operable_patterns(void)
+{
+	return SQL_ARGUMENT(PointerGetDatum(access_patterns(LEVEL_OPERATE)));
+}
+
+static void
+require_topic(FunctionCallInfo fcinfo, int argument)
+{
+	access_require(LEVEL_OPERATE, emit_topic_argument(fcinfo, argument));
+}
+
+static Datum
+change(const Query *query, const NullableDatum *arguments)
+{
+	transaction_signal_at_commit(SIGNAL_CHANGE);
+	return sql_value(query, arguments).value;
+}
+
+static Datum
+change_all_topics(const char *statements)
+{
+	access_require(LEVEL_OPERATE, bytes_of_string("*"));
+	transaction_signal_at_commit(SIGNAL_CHANGE);
+	sql_run(statements);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(outbox_retry);
+
+Datum
+outbox_retry(PG_FUNCTION_ARGS)
+{
+	static const Query retry = {"SELECT outbox._retry($1, $2, $3, $4, $5)",
+								{TEXTARRAYOID, UUIDOID, BYTEAOID, CHAROID, TEXTOID}};
+	NullableDatum arguments[] = {operable_patterns(), required(fcinfo, 0, "id"), SQL_NULL, SQL_NULL,
+								 fcinfo->args[2]};
+
+	if (!PG_ARGISNULL(1))
+	{
+		/* Encoded as the caller: a cast to json can run the caller's own code. */
+		Value value = emit_encode_argument(fcinfo, 1);
+
+		arguments[2] = SQL_ARGUMENT(value.bytes);
+		arguments[3] = SQL_ARGUMENT(CharGetDatum((char) value.format));
+	}
+	if (!PG_ARGISNULL(2))
+		require_topic(fcinfo, 2);
+	return change(&retry, arguments);
+}
+
+PG_FUNCTION_INFO_V1(outbox_retry_all);
+
+Datum
+outbox_retry_all(PG_FUNCTION_ARGS)
+{
+	static const Query retry_all = {"SELECT outbox._retry_all($1, $2, NULL)", {TEXTARRAYOID, TEXTOID}};
+
+	if (!PG_ARGISNULL(0))
+		require_topic(fcinfo, 0);
+	return change(&retry_all, (NullableDatum[]){operable_patterns(), fcinfo->args[0]});
+}
+
+PG_FUNCTION_INFO_V1(outbox_discard);
+
+Datum
+outbox_discard(PG_FUNCTION_ARGS)
+{
+	static const Query discard = {"SELECT outbox._discard($1, $2, $3)", {TEXTARRAYOID, UUIDOID, TEXTOID}};
+
+	return change(&discard, (NullableDatum[]){operable_patterns(), required(fcinfo, 0, "id"), fcinfo->args[1]});
+}
+
+PG_FUNCTION_INFO_V1(outbox_discard_all);
+
+Datum
+outbox_discard_all(PG_FUNCTION_ARGS)
+{
+	static const Query discard_all = {"SELECT outbox._discard_all($1, $2)", {TEXTOID, BOOLOID}};
+
+	require_topic(fcinfo, 0);
+	return change(&discard_all, fcinfo->args);
+}
+
+PG_FUNCTION_INFO_V1(outbox_erase);
+
+Datum
+outbox_erase(PG_FUNCTION_ARGS)
+{
+	static const Query erase = {"SELECT outbox._erase($1, $2)", {TEXTOID, TEXTOID}};
+
+	require_topic(fcinfo, 0);
+	required(fcinfo, 1, "key");
+	return change(&erase, fcinfo->args);
+}
+
+PG_FUNCTION_INFO_V1(outbox_replay);
+
+Datum
+outbox_replay(PG_FUNCTION_ARGS)
+{
+	static const Query replay = {"SELECT outbox._replay($1, $2, $3, $4)",
+								 {TEXTOID, TIMESTAMPTZOID, TIMESTAMPTZOID, TEXTOID}};
+
+	require_topic(fcinfo, 0);
+	required(fcinfo, 1, "since");
+	required(fcinfo, 2, "until");
+	return sql_value(&replay, fcinfo->args).value;
+}
+
+PG_FUNCTION_INFO_V1(outbox_configure_topic);
+
+Datum
+outbox_configure_topic(PG_FUNCTION_ARGS)
+{
+	static const Query configure = {"SELECT outbox._configure_topic($1, $2, $3)", {TEXTOID, TEXTOID, INT4OID}};
+	Bytes pattern = bytes_of_varlena(required(fcinfo, 0, "topic").value);
+
+	topic_name_check_pattern(pattern);
+	access_require(LEVEL_OPERATE, pattern);
+	return sql_value(&configure, fcinfo->args).value;
+}
+
+PG_FUNCTION_INFO_V1(outbox_reset);
+
+Datum
+outbox_reset(PG_FUNCTION_ARGS)
+{
+	if (buffer_count() > 0)
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot reset the outbox in a transaction that has emitted"),
+				errhint("COMMIT or ROLLBACK first."));
+	return change_all_topics("TRUNCATE outbox.log, outbox.marks, outbox.topic_totals");
+}
+
+PG_FUNCTION_INFO_V1(outbox_pause);
+
+Datum
+outbox_pause(PG_FUNCTION_ARGS)
+{
+	return change_all_topics("INSERT INTO outbox.pauses SELECT clock_timestamp() "
+							 "WHERE NOT EXISTS (SELECT FROM outbox.pauses) ON CONFLICT DO NOTHING");
+}
+
+PG_FUNCTION_INFO_V1(outbox_resume);
+
+Datum
+outbox_resume(PG_FUNCTION_ARGS)
+{
+	return change_all_topics("DELETE FROM outbox.pauses; SELECT outbox._adopt() "
+							 "WHERE EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin())");
+}

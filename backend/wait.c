@@ -1,0 +1,126 @@
+/* The two functions that wait for the relay: outbox.wait() and outbox.check(). */
+#include "compat.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_type.h"
+#include "pgstat.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "backend/access.h"
+#include "backend/buffer.h"
+#include "store/shared.h"
+#include "store/sql.h"
+
+#define LONGEST_PAUSE_MS 20
+#define CHECK_TIMEOUT_MS 5000
+
+static bool
+wait_until(bool (*holds)(void *), void *argument, TimestampTz deadline)
+{
+	for (long pause = 1; !holds(argument); pause = Min(pause + 1, LONGEST_PAUSE_MS))
+	{
+		long left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+
+		if (left <= 0)
+			return false;
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, Min(pause, left), PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return true;
+}
+
+/* `range` is the lowest and the highest position. */
+static bool
+all_sent(void *range)
+{
+	static const Query unsent = {
+		"SELECT true FROM outbox._unsent WHERE position BETWEEN $1 AND $2 LIMIT 1", {INT8OID, INT8OID}, true};
+
+	if (sql_value(&unsent, range).isnull)
+		return true;
+	if (shared_own_database() != NULL)
+		shared_signal(shared_own_database(), SIGNAL_SAVE);
+	return false;
+}
+
+static NullableDatum
+position_of(NullableDatum id)
+{
+	static const Query find = {"SELECT coalesce((SELECT max(position) FROM outbox._unsent WHERE id = $1), "
+							   "(SELECT position FROM outbox.log WHERE id = $1 LIMIT 1))",
+							   {UUIDOID},
+							   true};
+	NullableDatum position = sql_value(&find, &id);
+
+	if (position.isnull)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("event %s does not exist", DatumGetCString(DirectFunctionCall1(uuid_out, id.value))),
+				errdetail("It is not committed, has expired, or was erased."));
+	return position;
+}
+
+PG_FUNCTION_INFO_V1(outbox_wait);
+
+Datum
+outbox_wait(PG_FUNCTION_ARGS)
+{
+	static const Query newest = {.text = "SELECT max(position) FROM outbox.log", .sees_latest = true};
+	NullableDatum range[] = {SQL_ARGUMENT(Int64GetDatum(0)), SQL_NULL};
+	Datum deadline;
+
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("timeout must not be NULL"));
+	if (buffer_count() > 0)
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot wait in a transaction that has emitted"),
+				errdetail("Its events are published only after it commits."), errhint("COMMIT first."));
+	deadline =
+		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), PG_GETARG_DATUM(0));
+
+	if (PG_ARGISNULL(1))
+		range[1] = sql_value(&newest, range);
+	else
+		range[0] = range[1] = position_of(fcinfo->args[1]);
+	PG_RETURN_BOOL(wait_until(all_sent, range, DatumGetTimestampTz(deadline)));
+}
+
+static bool
+probe_answered(void *probe)
+{
+	return pg_atomic_read_u64(&shared_own_database()->probe_answered) >= *(uint64 *) probe;
+}
+
+static bool
+ask_relay_to_probe(void)
+{
+	uint64 probe;
+
+	if (shared_own_database() == NULL || RecoveryInProgress())
+		return false;
+	probe = shared_signal(shared_own_database(), SIGNAL_PROBE);
+	return wait_until(probe_answered, &probe, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CHECK_TIMEOUT_MS));
+}
+
+static void
+return_row(const Datum *values, const bool *nulls, void *argument)
+{
+	ReturnSetInfo *result = argument;
+
+	tuplestore_putvalues(result->setResult, result->setDesc, (Datum *) values, (bool *) nulls);
+}
+
+PG_FUNCTION_INFO_V1(outbox_check);
+
+Datum
+outbox_check(PG_FUNCTION_ARGS)
+{
+	static const Query check = {"SELECT * FROM outbox._check($1, $2)", {BOOLOID, TEXTARRAYOID}};
+	NullableDatum arguments[] = {SQL_ARGUMENT(BoolGetDatum(ask_relay_to_probe())),
+								 SQL_ARGUMENT(PointerGetDatum(access_patterns(LEVEL_MONITOR)))};
+
+	InitMaterializedSRF(fcinfo, 0);
+	sql_each(&check, arguments, return_row, fcinfo->resultinfo);
+	return (Datum) 0;
+}

@@ -1,0 +1,149 @@
+/* The functions behind the views. */
+#include "compat.h"
+
+#include "access/htup_details.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "backend/access.h"
+#include "backend/buffer.h"
+#include "format/value.h"
+#include "store/backlog.h"
+#include "store/catalog.h"
+#include "store/tickets.h"
+
+PG_FUNCTION_INFO_V1(outbox_origin);
+
+Datum
+outbox_origin(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(catalog_get()->origin);
+}
+
+PG_FUNCTION_INFO_V1(outbox_open_segment);
+
+Datum
+outbox_open_segment(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT16(catalog_get()->open_segment);
+}
+
+PG_FUNCTION_INFO_V1(outbox_payload);
+
+Datum
+outbox_payload(PG_FUNCTION_ARGS)
+{
+	Jsonb *payload = value_as_jsonb(bytes_of_varlena(PG_GETARG_DATUM(0)), PG_GETARG_CHAR(1));
+
+	if (payload == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_JSONB_P(payload);
+}
+
+typedef struct Uncommitted
+{
+	Tuplestorestate *rows;
+	int64 position;
+} Uncommitted;
+
+/* A SECURITY DEFINER function may have emitted events that its caller must not read. */
+static void
+add_allowed_tuples(HeapTupleData *tuples, int count, void *argument)
+{
+	Uncommitted *result = argument;
+	const Catalog *catalog = catalog_get();
+
+	for (int i = 0; i < count; i++)
+	{
+		bool is_null;
+		Datum topic = heap_getattr(&tuples[i], COLUMN_TOPIC + 1, catalog->columns, &is_null);
+
+		event_row_place(&tuples[i], result->position++, catalog->origin, catalog->open_segment);
+		if (access_allows(LEVEL_EMIT, bytes_of_varlena(topic)))
+			tuplestore_puttuple(result->rows, &tuples[i]);
+	}
+}
+
+PG_FUNCTION_INFO_V1(outbox_uncommitted);
+
+/* Their positions are provisional, and sort after those of all committed events. */
+Datum
+outbox_uncommitted(PG_FUNCTION_ARGS)
+{
+	Uncommitted result = {.position = PG_INT64_MAX - buffer_count()};
+
+	InitMaterializedSRF(fcinfo, 0);
+	result.rows = ((ReturnSetInfo *) fcinfo->resultinfo)->setResult;
+	buffer_visit(add_allowed_tuples, &result);
+	return (Datum) 0;
+}
+
+static Datum
+make_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+	TupleDesc columns;
+
+	get_call_result_type(fcinfo, NULL, &columns);
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
+}
+
+PG_FUNCTION_INFO_V1(outbox_backlog);
+
+Datum
+outbox_backlog(PG_FUNCTION_ARGS)
+{
+	Backlog backlog = backlog_measure(GetActiveSnapshot());
+	Datum values[] = {Int64GetDatum(backlog.events), Int64GetDatum(backlog.bytes),
+					  TimestampTzGetDatum(backlog.oldest)};
+	bool nulls[] = {false, false, backlog.events == 0};
+
+	return make_row(fcinfo, values, nulls);
+}
+
+static int
+read_report(RelayReport *report)
+{
+	Database *database = shared_own_database();
+	int pid;
+
+	if (database == NULL)
+	{
+		*report = (RelayReport){.state = RELAY_NOT_CONFIGURED};
+		strlcpy(report->config_error,
+				shared == NULL ? "outbox is not in shared_preload_libraries"
+							   : "more than " CppAsString2(MAX_DATABASES) " databases have the extension",
+				ERROR_TEXT_SIZE);
+		return 0;
+	}
+	SpinLockAcquire(&database->mutex);
+	*report = database->report;
+	pid = database->relay_pid;
+	SpinLockRelease(&database->mutex);
+	return pid;
+}
+
+PG_FUNCTION_INFO_V1(outbox_relay);
+
+Datum
+outbox_relay(PG_FUNCTION_ARGS)
+{
+	static const char *const states[] = {
+		[RELAY_STOPPED] = "stopped",
+		[RELAY_RUNNING] = "running",
+		[RELAY_NOT_CONFIGURED] = "not_configured",
+		[RELAY_BROKER_UNAVAILABLE] = "broker_unavailable",
+		[RELAY_AUTH_FAILED] = "auth_failed",
+	};
+	RelayReport report;
+	int pid = read_report(&report);
+	Datum values[] = {CStringGetTextDatum(states[report.state]),
+					  Int32GetDatum(pid),
+					  CStringGetTextDatum(report.last_error),
+					  CStringGetTextDatum(report.config_error),
+					  Int32GetDatum(report.stalled_partitions),
+					  BoolGetDatum(shared != NULL)};
+	bool nulls[] = {false, pid == 0, report.last_error[0] == '\0', report.config_error[0] == '\0', false, false};
+
+	return make_row(fcinfo, values, nulls);
+}

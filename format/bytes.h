@@ -1,0 +1,50 @@
+/* A run of bytes that belongs to someone else, or none at all, which Kafka tells from an empty one. */
+#ifndef OUTBOX_BYTES_H
+#define OUTBOX_BYTES_H
+
+#include "compat.h"
+
+#include "fmgr.h"
+#include "mb/pg_wchar.h"
+
+typedef struct Bytes
+{
+	const char *data; /* NULL for none */
+	int length;
+} Bytes;
+
+#define NO_BYTES ((Bytes){NULL, 0})
+
+static inline Bytes
+bytes_of_string(const char *string)
+{
+	return (Bytes){string, (int) strlen(string)};
+}
+
+static inline Bytes
+bytes_of_varlena(Datum datum)
+{
+	struct varlena *value = PG_DETOAST_DATUM_PACKED(datum);
+
+	return (Bytes){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
+}
+
+static inline bool
+bytes_equal(Bytes a, Bytes b)
+{
+	return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+}
+
+/* Raises the server's own error for text that has no UTF-8 form. */
+static inline Bytes
+bytes_to_utf8(Bytes text)
+{
+	const char *converted;
+
+	if (text.data == NULL)
+		return text;
+	converted = pg_server_to_any(text.data, text.length, PG_UTF8);
+	return converted == text.data ? text : bytes_of_string(converted);
+}
+
+#endif

@@ -1,0 +1,77 @@
+#include "compat.h"
+
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+
+#include "format/properties.h"
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define BLANKS " \t\f"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+typedef struct Lines
+{
+	const char *next;
+	int number; /* of the line read last */
+} Lines;
+
+/* Appends the next line without the blanks at its ends. */
+static void
+read_line(Lines *lines, StringInfo into)
+{
+	const char *start = lines->next + strspn(lines->next, BLANKS);
+	const char *end = start + strcspn(start, "\r\n");
+
+	lines->next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
+	lines->number++;
+	while (end > start && strchr(BLANKS, end[-1]))
+		end--;
+	appendBinaryStringInfo(into, start, (int) (end - start));
+}
+
+static Property *
+split(char *line, int number)
+{
+	Property *property = palloc(sizeof(Property));
+	size_t name_length = strspn(line, NAME_CHARACTERS);
+	char *separator = line + name_length + strspn(line + name_length, BLANKS);
+
+	if (name_length == 0 || *separator != '=')
+		ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR),
+				errmsg("line %d is not of the form name=value; write it so, or start it with #", number));
+	property->line = number;
+	property->name = pnstrdup(line, name_length);
+	property->value = pstrdup(separator + 1 + strspn(separator + 1, BLANKS));
+	return property;
+}
+
+List *
+properties_parse(const char *text, int length)
+{
+	Lines lines = {text, 0};
+	List *properties = NIL;
+	StringInfoData line;
+
+	if (!pg_verify_mbstr(PG_UTF8, text, length, true))
+		ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR), errmsg("it is not UTF-8 text; save it as UTF-8"));
+	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+		lines.next += strlen(BYTE_ORDER_MARK);
+
+	initStringInfo(&line);
+	while (*lines.next != '\0')
+	{
+		int first = lines.number + 1;
+
+		resetStringInfo(&line);
+		read_line(&lines, &line);
+		if (line.len == 0 || line.data[0] == '#' || line.data[0] == '!')
+			continue;
+		while (line.len > 0 && line.data[line.len - 1] == '\\')
+		{
+			line.len--;
+			read_line(&lines, &line);
+		}
+		properties = lappend(properties, split(line.data, first));
+	}
+	return properties;
+}

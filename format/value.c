@@ -1,0 +1,136 @@
+#include "compat.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "format/value.h"
+
+struct ValueEncoder
+{
+	Oid base_type;
+	FmgrInfo to_json;
+};
+
+ValueEncoder *
+value_encoder(Oid type, MemoryContext lifetime)
+{
+	MemoryContext caller = MemoryContextSwitchTo(lifetime);
+	ValueEncoder *encoder = palloc(sizeof(ValueEncoder));
+
+	if (!OidIsValid(type))
+		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_DATATYPE), errmsg("could not determine the payload's type"));
+	encoder->base_type = getBaseType(type);
+	/* to_json() learns its argument's type from the expression that calls it. */
+	fmgr_info(F_TO_JSON, &encoder->to_json);
+	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSON, JSONOID, list_make1(makeNullConst(type, -1, InvalidOid)),
+											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+					   &encoder->to_json);
+	MemoryContextSwitchTo(caller);
+	return encoder;
+}
+
+static Datum
+utf8_bytea(Datum text)
+{
+	Datum whole = PointerGetDatum(PG_DETOAST_DATUM_PACKED(text));
+	Bytes original = bytes_of_varlena(whole);
+	Bytes converted = bytes_to_utf8(original);
+
+	if (converted.data == original.data)
+		return whole;
+	return PointerGetDatum(cstring_to_text_with_len(converted.data, converted.length));
+}
+
+static Datum
+jsonb_text(Datum payload)
+{
+	Jsonb *json = DatumGetJsonbP(payload);
+	StringInfoData text;
+
+	initStringInfo(&text);
+	appendStringInfoSpaces(&text, VARHDRSZ);
+	JsonbToCString(&text, &json->root, (int) VARSIZE(json));
+	SET_VARSIZE(text.data, text.len);
+	return PointerGetDatum(text.data);
+}
+
+Value
+value_encode(ValueEncoder *encoder, Datum payload)
+{
+	switch (encoder->base_type)
+	{
+		case BYTEAOID:
+			return (Value){PointerGetDatum(PG_DETOAST_DATUM_PACKED(payload)), VALUE_BINARY};
+		case TEXTOID:
+		case VARCHAROID:
+		case BPCHAROID:
+			return (Value){utf8_bytea(payload), VALUE_TEXT};
+		case JSONOID:
+			return (Value){utf8_bytea(payload), VALUE_JSON};
+		case JSONBOID:
+			return (Value){utf8_bytea(jsonb_text(payload)), VALUE_JSON};
+		default:
+			return (Value){utf8_bytea(FunctionCall1(&encoder->to_json, payload)), VALUE_JSON};
+	}
+}
+
+static Jsonb *
+parse_json(Bytes value)
+{
+	const char *text = pg_any_to_server(pnstrdup(value.data, value.length), value.length, PG_UTF8);
+
+	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
+}
+
+static Jsonb *
+quote_text(Bytes value)
+{
+	char *text = pg_any_to_server(pnstrdup(value.data, value.length), value.length, PG_UTF8);
+	JsonbValue string = {.type = jbvString, .val.string = {.len = (int) strlen(text), .val = text}};
+
+	return JsonbValueToJsonb(&string);
+}
+
+/*
+ * NULL if the value is not fit for the conversion. Both conversions only allocate memory, so no
+ * subtransaction is needed to recover.
+ */
+static Jsonb *
+try_conversion(Jsonb *(*convert)(Bytes), Bytes value)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Jsonb *volatile result = NULL;
+
+	PG_TRY();
+	{
+		result = convert(value);
+	}
+	PG_CATCH();
+	{
+		int category = ERRCODE_TO_CATEGORY(geterrcode());
+
+		/* Before PostgreSQL 16, a \u escape that the encoding lacks counts as a syntax error. */
+		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+			category != ERRCODE_FEATURE_NOT_SUPPORTED && geterrcode() != ERRCODE_SYNTAX_ERROR)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return result;
+}
+
+/* Drivers send JSON as text, so text that parses counts as JSON too. */
+Jsonb *
+value_as_jsonb(Bytes value, ValueFormat format)
+{
+	Jsonb *json;
+
+	if (format == VALUE_BINARY)
+		return NULL;
+	json = try_conversion(parse_json, value);
+	return json != NULL ? json : try_conversion(quote_text, value);
+}

@@ -1,0 +1,30 @@
+/* Between SQL payloads and record values. */
+#ifndef OUTBOX_VALUE_H
+#define OUTBOX_VALUE_H
+
+#include "utils/jsonb.h"
+
+#include "format/bytes.h"
+
+/* Stored in outbox.log.format. */
+typedef enum ValueFormat
+{
+	VALUE_TEXT = 't',
+	VALUE_JSON = 'j',
+	VALUE_BINARY = 'b'
+} ValueFormat;
+
+typedef struct Value
+{
+	Datum bytes; /* a bytea; UTF-8 unless binary */
+	ValueFormat format;
+} Value;
+
+/* Remembers how one call site's payload type is encoded. */
+typedef struct ValueEncoder ValueEncoder;
+
+extern ValueEncoder *value_encoder(Oid type, MemoryContext lifetime);
+extern Value value_encode(ValueEncoder *encoder, Datum payload);
+extern Jsonb *value_as_jsonb(Bytes value, ValueFormat format);
+
+#endif

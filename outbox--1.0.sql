@@ -1,0 +1,940 @@
+\echo Use "CREATE EXTENSION outbox" to load this file. \quit
+
+-- Names that start with an underscore, and all tables, are internal.
+-- docs/design.md explains how they fit together.
+
+DO $$
+BEGIN
+    IF NOT (SELECT r.rolsuper FROM pg_catalog.pg_namespace n
+            JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) n.nspowner
+            WHERE n.nspname OPERATOR(pg_catalog.=) 'outbox') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'schema "outbox" is not owned by a superuser',
+            DETAIL = 'Its owner could replace the objects that the relay runs.',
+            HINT = 'Rename that schema, or run ALTER SCHEMA outbox OWNER TO CURRENT_USER.';
+    END IF;
+END $$;
+
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+---------------------------------------------------------------- Storage
+
+-- Created first: DROP EXTENSION and emitters then meet at this table's lock.
+CREATE TABLE outbox.cursors (
+    origin       bigint PRIMARY KEY,
+    installation bigint NOT NULL,
+    adopted_by   bigint NOT NULL,
+    position     bigint NOT NULL,
+    segment      smallint NOT NULL DEFAULT 0,
+    opened_at    timestamptz NOT NULL DEFAULT now(),
+    drained_at   timestamptz[] NOT NULL DEFAULT '[0:3]={NULL,NULL,NULL,NULL}'
+) USING heap WITH (fillfactor = 20);
+COMMENT ON TABLE outbox.cursors IS
+    'Internal: how far the log is published, for each database that wrote to it';
+
+-- A sequence, since neither pg_dump nor logical replication copies an extension's.
+CREATE SEQUENCE outbox.installation;
+COMMENT ON SEQUENCE outbox.installation IS 'Internal: a random number that tells a restored copy from its source';
+SELECT setval('outbox.installation',
+              (uuid_hash_extended(gen_random_uuid(), 0) & 9223372036854775807) | 1);
+
+-- store/event_row.h lists these columns in the same order.
+CREATE TABLE outbox.log (
+    position        bigint NOT NULL,
+    created_at      timestamptz NOT NULL,
+    origin          bigint NOT NULL,
+    segment         smallint NOT NULL,
+    format          "char" NOT NULL,
+    size            integer NOT NULL,
+    id              uuid NOT NULL,
+    topic           text COLLATE "C" NOT NULL,
+    key             text,
+    event_type      text,
+    correlation_id  text,
+    traceparent     text,
+    headers         jsonb,
+    value           bytea,
+    partition       integer,
+    schema_id       integer,
+    max_attempts    integer,
+    -- The rest is NULL for an event that goes out at the first try.
+    state           text COLLATE "C",
+    revision        integer,
+    attempts        integer,
+    last_error      text,
+    changed_at      timestamptz,
+    next_attempt_at timestamptz,
+    lane            bigint,
+    queue           integer,
+    holds_topic     boolean
+) PARTITION BY LIST (segment);
+COMMENT ON TABLE outbox.log IS 'Internal: every stored event. Read outbox.events instead';
+
+DO $$
+BEGIN
+    ALTER TABLE outbox.log ALTER value SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL; -- This server was built without lz4.
+END $$;
+
+-- Vacuum's truncation would lock emitters out, and a segment is emptied whole anyway.
+DO $$
+DECLARE
+    part record;
+BEGIN
+    FOR part IN
+        SELECT 'log_' || n AS name, n AS segment, 'one segment of the ring' AS holds,
+               ', autovacuum_vacuum_insert_threshold = -1' AS options
+        FROM generate_series(0, 3) n
+        UNION ALL VALUES
+            ('loose', -1, 'unsent events that may become visible behind the cursor', ''),
+            ('parked', -2, 'events that cannot go now', '')
+    LOOP
+        EXECUTE format('CREATE TABLE outbox.%I PARTITION OF outbox.log (PRIMARY KEY (position))
+                        FOR VALUES IN (%s) USING heap
+                        WITH (toast_tuple_target = 8160, vacuum_truncate = %L %s)',
+                       part.name, part.segment, part.segment < 0, part.options);
+        EXECUTE format('COMMENT ON TABLE outbox.%I IS %L', part.name, 'Internal: ' || part.holds);
+        PERFORM pg_extension_config_dump(format('outbox.%I', part.name)::regclass, '');
+    END LOOP;
+END $$;
+
+CREATE INDEX parked_lane ON outbox.parked (lane, position) WHERE lane IS NOT NULL;
+CREATE INDEX parked_ready ON outbox.parked (topic, queue, position) WHERE state = 'ready';
+CREATE INDEX parked_due ON outbox.parked (next_attempt_at) WHERE next_attempt_at IS NOT NULL;
+CREATE INDEX parked_trouble ON outbox.parked (state, topic)
+    WHERE state IN ('retrying', 'failed', 'discarded', 'erased');
+CREATE INDEX parked_holder ON outbox.parked (topic) WHERE holds_topic;
+
+CREATE TABLE outbox.marks (
+    origin    bigint,
+    position  bigint,
+    passed_at timestamptz NOT NULL,
+    PRIMARY KEY (position, origin)
+) USING heap;
+COMMENT ON TABLE outbox.marks IS 'Internal: when the cursor passed each saved position';
+
+CREATE TABLE outbox.topic_totals (
+    topic           text COLLATE "C",
+    origin          bigint,
+    published       bigint NOT NULL DEFAULT 0,
+    published_bytes bigint NOT NULL DEFAULT 0,
+    parked          bigint NOT NULL DEFAULT 0,
+    parked_bytes    bigint NOT NULL DEFAULT 0,
+    PRIMARY KEY (topic, origin)
+) USING heap WITH (fillfactor = 50);
+COMMENT ON TABLE outbox.topic_totals IS 'Internal: running counts, to be summed for each topic';
+
+CREATE TABLE outbox.topic_options (
+    pattern      text COLLATE "C" PRIMARY KEY,
+    on_failure   text,
+    max_attempts integer
+) USING heap;
+COMMENT ON TABLE outbox.topic_options IS 'What outbox.configure_topic() has set';
+
+CREATE TABLE outbox.access (
+    role   regrole,
+    level  text,
+    topics text[] NOT NULL,
+    PRIMARY KEY (role, level)
+) USING heap;
+COMMENT ON TABLE outbox.access IS 'What outbox.grant_access() has granted';
+
+CREATE TABLE outbox.pauses (paused_at timestamptz PRIMARY KEY) USING heap;
+COMMENT ON TABLE outbox.pauses IS 'Internal: holds a row while publishing is paused';
+
+SELECT pg_extension_config_dump('outbox.cursors', ''),
+       pg_extension_config_dump('outbox.marks', ''),
+       pg_extension_config_dump('outbox.topic_totals', ''),
+       pg_extension_config_dump('outbox.topic_options', ''),
+       pg_extension_config_dump('outbox.access', 'WHERE role::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+
+CREATE FUNCTION outbox._origin() RETURNS bigint
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_origin';
+COMMENT ON FUNCTION outbox._origin IS 'Internal: the number that marks this database''s own events';
+
+CREATE FUNCTION outbox._announce() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_announce';
+COMMENT ON FUNCTION outbox._announce IS 'Internal: has sessions and the relay reread their state at commit';
+
+-- Row triggers, enabled always, so that they also fire for a restore or a subscription.
+CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE OF adopted_by, segment ON outbox.cursors
+    FOR EACH ROW EXECUTE FUNCTION outbox._announce();
+CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE ON outbox.access
+    FOR EACH ROW EXECUTE FUNCTION outbox._announce();
+CREATE TRIGGER announce AFTER INSERT OR DELETE ON outbox.pauses
+    FOR EACH ROW EXECUTE FUNCTION outbox._announce();
+ALTER TABLE outbox.cursors ENABLE ALWAYS TRIGGER announce;
+ALTER TABLE outbox.access ENABLE ALWAYS TRIGGER announce;
+ALTER TABLE outbox.pauses ENABLE ALWAYS TRIGGER announce;
+
+CREATE FUNCTION outbox._add_own_cursor() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO outbox.cursors (origin, installation, adopted_by, position)
+    SELECT outbox._origin(), last_value, outbox._origin(), 0 FROM outbox.installation
+    WHERE NOT EXISTS (SELECT FROM outbox.cursors WHERE origin = outbox._origin())
+    ON CONFLICT DO NOTHING
+$$;
+COMMENT ON FUNCTION outbox._add_own_cursor IS 'Internal: gives a new or copied database its cursor';
+SELECT outbox._add_own_cursor();
+
+CREATE FUNCTION outbox._open_segment() RETURNS smallint
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_open_segment';
+COMMENT ON FUNCTION outbox._open_segment IS 'Internal: the segment that takes new rows';
+
+CREATE FUNCTION outbox._matches(topic text, patterns text[]) RETURNS boolean
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'outbox_matches';
+COMMENT ON FUNCTION outbox._matches IS 'Internal: whether any of the patterns covers the topic';
+
+-- Each branch can use an index, which one condition on outbox.log could not.
+CREATE VIEW outbox._unsent AS
+    SELECT * FROM outbox.parked WHERE state NOT IN ('discarded', 'erased')
+    UNION ALL
+    SELECT * FROM outbox.loose
+    UNION ALL
+    SELECT * FROM outbox.log l
+    WHERE segment >= 0 AND state IS NULL
+      AND position > (SELECT min(position) FROM outbox.cursors)
+      AND position > coalesce((SELECT c.position FROM outbox.cursors c WHERE c.origin = l.origin), 0);
+COMMENT ON VIEW outbox._unsent IS 'Internal: the events that are neither published nor discarded';
+
+---------------------------------------------------------------- Emitting
+
+CREATE FUNCTION outbox.emit(
+    topic text, payload anycompatible,
+    key text DEFAULT NULL, event_type text DEFAULT NULL, headers jsonb DEFAULT NULL,
+    correlation_id text DEFAULT NULL, partition integer DEFAULT NULL,
+    id uuid DEFAULT NULL, schema_id integer DEFAULT NULL,
+    max_attempts integer DEFAULT NULL, tombstone boolean DEFAULT false) RETURNS uuid
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_emit';
+COMMENT ON FUNCTION outbox.emit IS
+    'Publishes an event to Kafka if this transaction commits, and returns its id';
+
+CREATE FUNCTION outbox.set_context(correlation_id text DEFAULT NULL, traceparent text DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_set_context';
+COMMENT ON FUNCTION outbox.set_context IS
+    'Sets the correlation id and trace context of this transaction''s later events';
+
+CREATE FUNCTION outbox.wait(timeout interval DEFAULT '30s', id uuid DEFAULT NULL) RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_wait';
+COMMENT ON FUNCTION outbox.wait IS
+    'Waits until all events committed so far, or one, are published or discarded; false at the timeout';
+
+---------------------------------------------------------------- The relay's bookkeeping
+
+CREATE FUNCTION outbox._count_parked(writer bigint, topics text[], events bigint[], bytes bigint[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO outbox.topic_totals AS t (topic, origin, parked, parked_bytes)
+    SELECT c.topic, writer, c.events, c.bytes FROM unnest(topics, events, bytes) c (topic, events, bytes)
+    ON CONFLICT (topic, origin) DO UPDATE
+        SET parked = t.parked + excluded.parked, parked_bytes = t.parked_bytes + excluded.parked_bytes;
+END $$;
+COMMENT ON FUNCTION outbox._count_parked IS 'Internal: adds to the counts of parked events';
+
+CREATE TYPE outbox._outcome AS (
+    position bigint, segment smallint, revision integer, state text, lane bigint, queue integer,
+    error text, holds_topic boolean);
+COMMENT ON TYPE outbox._outcome IS 'Internal: what became of an event in the relay';
+
+CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
+    RETURNS TABLE (topic text, queue integer, "position" bigint)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- The state tests are concatenations so that the planner keeps to the lane index.
+    WITH next AS (
+        SELECT n.position
+        FROM unnest(lanes, positions) gone (lane, position),
+        LATERAL (SELECT p.position, p.state FROM outbox.parked p
+                 WHERE p.lane = gone.lane AND p.position > gone.position
+                 ORDER BY p.lane, p.position LIMIT 256) n
+        WHERE n.state || '' = 'blocked'
+          AND (SELECT p.state FROM outbox.parked p
+               WHERE p.lane = gone.lane AND p.position > gone.position
+               ORDER BY p.lane, p.position LIMIT 1) = 'blocked'
+    ), promoted AS (
+        UPDATE outbox.parked p SET state = 'ready', queue = -1
+        WHERE p.position = ANY (ARRAY(SELECT position FROM next)) AND p.state || '' = 'blocked'
+        RETURNING p.topic, p.position
+    )
+    SELECT topic, -1, min(position) FROM promoted GROUP BY topic
+$$;
+COMMENT ON FUNCTION outbox._promote IS 'Internal: readies the blocked events that follow these places in their lanes';
+
+CREATE FUNCTION outbox._spend_attempts(outcomes outbox._outcome[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE outbox.parked p
+    SET (state, attempts, changed_at, next_attempt_at, lane) = (
+        SELECT CASE WHEN last THEN 'failed' ELSE 'retrying' END, spent,
+               CASE WHEN was_failed THEN p.changed_at ELSE now() END,
+               -- A failed event that holds its topic goes on looking for it, free of charge.
+               CASE WHEN NOT last OR p.holds_topic THEN
+                   now() + least(current_setting('outbox.retry_backoff')::interval * 2 ^ least(spent - 1, 20),
+                                 current_setting('outbox.retry_backoff_max')::interval) * (0.8 + 0.4 * random())
+               END,
+               CASE WHEN last AND on_failure = 'skip' AND NOT p.holds_topic THEN NULL ELSE p.lane END
+        FROM (SELECT (array_agg(on_failure ORDER BY rank) FILTER (WHERE on_failure IS NOT NULL))[1] AS on_failure,
+                     (array_agg(max_attempts ORDER BY rank) FILTER (WHERE max_attempts IS NOT NULL))[1] AS max_attempts
+              FROM (SELECT *, CASE WHEN pattern = p.topic THEN -1000 ELSE -length(pattern) END AS rank
+                    FROM outbox.topic_options WHERE outbox._matches(p.topic, ARRAY[pattern])) matching) options,
+        LATERAL (SELECT p.state = 'failed' AS was_failed) earlier,
+        LATERAL (SELECT coalesce(p.attempts, 0) + (NOT was_failed)::integer AS spent) counted,
+        LATERAL (SELECT was_failed OR spent >= coalesce(p.max_attempts, options.max_attempts,
+                                                        current_setting('outbox.max_attempts')::integer) AS last) judged)
+    FROM unnest(outcomes) o
+    WHERE o.state = 'refused' AND p.position = o.position AND p.revision = o.revision;
+END $$;
+COMMENT ON FUNCTION outbox._spend_attempts IS 'Internal: schedules or fails the events that Kafka refused';
+
+-- An outcome whose revision is out of date has lost to an operator, and changes nothing.
+CREATE FUNCTION outbox._settle(outcomes outbox._outcome[])
+    RETURNS TABLE (topic text, queue integer, "position" bigint)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+DECLARE
+    source smallint;
+    topics text[];
+    events bigint[];
+    bytes bigint[];
+    lanes bigint[];
+    positions bigint[];
+BEGIN
+    FOR source IN SELECT DISTINCT segment FROM unnest(outcomes) ORDER BY 1 LOOP
+        WITH moved AS (
+            UPDATE outbox.log l
+            SET segment = CASE WHEN o.state IN ('published', 'discarded') THEN outbox._open_segment() ELSE -2 END,
+                state = CASE WHEN o.state = 'refused' THEN coalesce(l.state, 'retrying') ELSE o.state END,
+                changed_at = CASE WHEN o.state IN ('refused', 'discarded') THEN l.changed_at ELSE now() END,
+                last_error = coalesce(o.error, l.last_error), next_attempt_at = NULL,
+                revision = o.revision, lane = o.lane, queue = o.queue, holds_topic = o.holds_topic
+            FROM unnest(outcomes) o
+            WHERE l.segment = source AND o.segment = source AND o.state <> 'erased'
+              AND l.position = o.position AND coalesce(l.revision, 0) = o.revision
+            RETURNING l.topic, l.size, (l.segment = -2)::integer - (source = -2)::integer AS change
+        ), erased AS (
+            DELETE FROM outbox.parked p USING unnest(outcomes) o
+            WHERE source = -2 AND o.state = 'erased' AND p.position = o.position
+            RETURNING p.topic, p.size, -1 AS change
+        )
+        SELECT array_agg(topic), array_agg(n), array_agg(total) INTO topics, events, bytes
+        FROM (SELECT topic, sum(change) AS n, sum(change * size) AS total
+              FROM (TABLE moved UNION ALL TABLE erased) changes WHERE change <> 0 GROUP BY topic) by_topic;
+        PERFORM outbox._count_parked(outbox._origin(), topics, events, bytes) WHERE topics IS NOT NULL;
+    END LOOP;
+    PERFORM outbox._spend_attempts(outcomes) WHERE 'refused' IN (SELECT state FROM unnest(outcomes));
+
+    -- A lane moves on where an event has left it, or where what blocked one has gone meanwhile.
+    SELECT array_agg(lane), array_agg(position) INTO lanes, positions FROM (
+        SELECT lane, position FROM unnest(outcomes) o
+        WHERE lane IS NOT NULL
+          AND CASE WHEN state = 'refused'
+                   THEN (SELECT p.lane IS NULL FROM outbox.parked p WHERE p.position = o.position)
+                   ELSE segment = -2 AND state IN ('published', 'discarded', 'erased') END
+        UNION ALL
+        SELECT lane, position - 1
+        FROM (SELECT lane, min(position) AS position FROM unnest(outcomes)
+              WHERE state = 'blocked' GROUP BY lane) first
+        WHERE (SELECT p.position FROM outbox.parked p WHERE p.lane = first.lane AND p.position < first.position
+               ORDER BY p.lane DESC, p.position DESC LIMIT 1) IS NULL) freed;
+    IF lanes IS NOT NULL THEN
+        RETURN QUERY SELECT * FROM outbox._promote(lanes, positions);
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._settle IS 'Internal: stores outcomes, and returns where events became ready';
+
+CREATE FUNCTION outbox._save_cursor(reached bigint, topics text[], events bigint[], bytes bigint[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE outbox.cursors SET position = reached WHERE adopted_by = outbox._origin() AND position < reached;
+    IF FOUND THEN
+        INSERT INTO outbox.marks VALUES (outbox._origin(), reached, now()) ON CONFLICT DO NOTHING;
+    END IF;
+    INSERT INTO outbox.topic_totals AS t (topic, origin, published, published_bytes)
+    SELECT c.topic, outbox._origin(), c.events, c.bytes FROM unnest(topics, events, bytes) c (topic, events, bytes)
+    ON CONFLICT (topic, origin) DO UPDATE
+        SET published = t.published + excluded.published,
+            published_bytes = t.published_bytes + excluded.published_bytes;
+END $$;
+COMMENT ON FUNCTION outbox._save_cursor IS 'Internal: records how far the relay has come';
+
+CREATE FUNCTION outbox._adopt() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox._add_own_cursor();
+    INSERT INTO outbox.cursors (origin, installation, adopted_by, position)
+    SELECT DISTINCT origin, 0, 0, 0 FROM outbox.log WHERE origin NOT IN (SELECT origin FROM outbox.cursors);
+    UPDATE outbox.cursors SET adopted_by = outbox._origin() WHERE adopted_by <> outbox._origin();
+$$;
+COMMENT ON FUNCTION outbox._adopt IS 'Internal: takes over the events that another database wrote';
+
+-- A template copy has the installation of its source. With nothing unsent, it cannot send anything twice.
+CREATE FUNCTION outbox._start_relay() RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox._add_own_cursor();
+    UPDATE outbox.cursors c SET adopted_by = outbox._origin()
+    WHERE adopted_by <> outbox._origin()
+      AND adopted_by IN (SELECT origin FROM outbox.cursors
+                         WHERE installation = (SELECT last_value FROM outbox.installation))
+      AND NOT EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin());
+$$;
+COMMENT ON FUNCTION outbox._start_relay IS 'Internal: prepares the tables for a relay';
+
+CREATE FUNCTION outbox._note_foreign_origin(foreign_origin bigint) RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- Its own cursor row may be on its way, so a placeholder under another key marks the copy.
+    INSERT INTO outbox.cursors (origin, installation, adopted_by, position)
+    VALUES (~ foreign_origin, 0, 0, 0) ON CONFLICT DO NOTHING
+$$;
+COMMENT ON FUNCTION outbox._note_foreign_origin IS 'Internal: enters the state restored';
+
+CREATE FUNCTION outbox._has_pages(segment regclass) RETURNS boolean
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$ SELECT pg_relation_size(segment) > 0 $$;
+COMMENT ON FUNCTION outbox._has_pages IS 'Internal: whether a segment was written since it was last emptied';
+
+CREATE FUNCTION outbox._turn_ring() RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    retention interval := current_setting('outbox.retention');
+    ring outbox.cursors;
+    name regclass;
+BEGIN
+    SELECT * INTO ring FROM outbox.cursors WHERE origin = outbox._origin();
+    FOR n IN 0..3 LOOP
+        name := format('outbox.log_%s', n);
+        CONTINUE WHEN n = ring.segment OR NOT outbox._has_pages(name) OR ring.drained_at[n] + retention > now();
+        BEGIN
+            -- Tried, never queued for: writers would queue behind it.
+            EXECUTE format('LOCK %s IN %s MODE NOWAIT', name,
+                           CASE WHEN ring.drained_at[n] IS NULL THEN 'SHARE' ELSE 'ACCESS EXCLUSIVE' END);
+        EXCEPTION WHEN lock_not_available THEN
+            CONTINUE;
+        END;
+        CONTINUE WHEN EXISTS (SELECT FROM outbox._unsent WHERE segment = n::smallint);
+        IF ring.drained_at[n] IS NOT NULL THEN
+            EXECUTE format('TRUNCATE %s', name);
+        END IF;
+        UPDATE outbox.cursors SET drained_at[n] = CASE WHEN ring.drained_at[n] IS NULL THEN now() END
+        WHERE origin = ring.origin;
+    END LOOP;
+
+    IF ring.opened_at + retention / 2 <= now()
+       AND outbox._has_pages(format('outbox.log_%s', ring.segment)::regclass)
+       AND NOT outbox._has_pages(format('outbox.log_%s', (ring.segment + 1) % 4)::regclass) THEN
+        UPDATE outbox.cursors SET segment = (segment + 1) % 4, opened_at = now(), drained_at[(segment + 1) % 4] = NULL
+        WHERE origin = ring.origin;
+    END IF;
+    DELETE FROM outbox.marks
+    WHERE position < coalesce((SELECT min(position) FROM outbox.log WHERE segment >= 0), 9223372036854775807);
+END $$;
+COMMENT ON FUNCTION outbox._turn_ring IS 'Internal: empties expired segments and opens the next';
+
+---------------------------------------------------------------- Watching
+
+CREATE FUNCTION outbox._allowed(level text) RETURNS text[]
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_allowed';
+COMMENT ON FUNCTION outbox._allowed IS 'Internal: the topic patterns on which the caller has this level';
+
+CREATE FUNCTION outbox._uncommitted() RETURNS SETOF outbox.log
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'outbox_uncommitted';
+COMMENT ON FUNCTION outbox._uncommitted IS 'Internal: the events of the caller''s open transaction';
+
+CREATE FUNCTION outbox._payload(value bytea, format "char") RETURNS jsonb
+    LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'outbox_payload';
+COMMENT ON FUNCTION outbox._payload IS 'Internal: a stored value as jsonb, or NULL where it has no such form';
+
+CREATE FUNCTION outbox._relay(
+    OUT state text, OUT pid integer, OUT last_error text, OUT config_error text, OUT stalled_partitions integer,
+    OUT preloaded boolean)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_relay';
+COMMENT ON FUNCTION outbox._relay IS 'Internal: what this database''s relay reports';
+
+CREATE FUNCTION outbox._backlog(OUT events bigint, OUT bytes bigint, OUT oldest timestamptz)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_backlog';
+COMMENT ON FUNCTION outbox._backlog IS 'Internal: the unsent events that are not parked, in bounded time';
+
+CREATE VIEW outbox._described AS
+    SELECT position, id,
+           CASE WHEN state = 'ready' THEN
+                    CASE WHEN topic IN (SELECT topic FROM outbox.parked WHERE holds_topic)
+                         THEN 'blocked' ELSE 'pending' END
+                WHEN state IS NOT NULL THEN state
+                WHEN passed THEN 'published' ELSE 'pending' END AS status,
+           topic, key, event_type, format, value, headers, correlation_id, traceparent, partition, schema_id,
+           size, created_at,
+           CASE WHEN state = 'published' THEN changed_at
+                WHEN state IS NULL AND passed THEN
+                    (SELECT m.passed_at FROM outbox.marks m WHERE m.position >= l.position ORDER BY m.position LIMIT 1)
+           END AS published_at,
+           coalesce(attempts, 0) AS attempts, last_error,
+           CASE WHEN state = 'retrying' THEN next_attempt_at END AS next_attempt_at,
+           changed_at, state, segment, lane, holds_topic, passed
+    FROM outbox.log l,
+    LATERAL (SELECT segment >= 0 AND position <= coalesce(
+                 (SELECT c.position FROM outbox.cursors c WHERE c.origin = l.origin), 0) AS passed) cursor
+    WHERE state IS DISTINCT FROM 'erased';
+COMMENT ON VIEW outbox._described IS 'Internal: stored events with their status';
+
+-- The barrier keeps a caller's own functions from seeing rows that the caller may not.
+CREATE VIEW outbox._visible WITH (security_barrier) AS
+    SELECT position, id, status, topic,
+           CASE WHEN readable THEN key END AS key, event_type, format,
+           CASE WHEN readable THEN value END AS value,
+           CASE WHEN readable THEN headers END AS headers,
+           correlation_id, traceparent, partition, schema_id, size, created_at, published_at, attempts,
+           last_error, next_attempt_at, changed_at, state, segment, lane, holds_topic
+    FROM outbox._described,
+    LATERAL (SELECT outbox._matches(topic, (SELECT outbox._allowed('operate'))) AS readable) rights
+    WHERE outbox._matches(topic, (SELECT outbox._allowed('monitor')));
+COMMENT ON VIEW outbox._visible IS 'Internal: stored events, as far as the caller may see them';
+
+CREATE VIEW outbox._own AS
+    SELECT position, id, 'pending' AS status, topic, key, event_type,
+           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           partition, schema_id, size, created_at, NULL::timestamptz AS published_at, 0 AS attempts,
+           last_error, next_attempt_at
+    FROM outbox._uncommitted();
+COMMENT ON VIEW outbox._own IS 'Internal: the caller''s uncommitted events, in the shape of outbox.events';
+
+CREATE VIEW outbox.events AS
+    SELECT position, id, status, topic, key, event_type,
+           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           partition, schema_id, size, created_at, published_at, attempts, last_error, next_attempt_at
+    FROM outbox._visible
+    UNION ALL TABLE outbox._own;
+COMMENT ON VIEW outbox.events IS 'Every retained event, and the caller''s own uncommitted ones';
+
+CREATE VIEW outbox.pending_events AS
+    SELECT position, id, status, topic, key, event_type,
+           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           partition, schema_id, size, created_at, published_at, attempts, last_error, next_attempt_at
+    FROM (SELECT * FROM outbox._visible WHERE segment < 0::smallint
+          UNION ALL
+          SELECT * FROM outbox._visible
+          WHERE segment >= 0::smallint AND position > (SELECT min(position) FROM outbox.cursors)) candidates
+    WHERE status IN ('pending', 'retrying', 'blocked')
+    UNION ALL TABLE outbox._own;
+COMMENT ON VIEW outbox.pending_events IS 'Events on their way: status pending, retrying or blocked';
+
+CREATE VIEW outbox.failed_events AS
+    SELECT position, id, status, topic, key, event_type,
+           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           partition, schema_id, size, created_at, published_at, attempts, last_error, next_attempt_at,
+           changed_at AS failed_at,
+           CASE WHEN holds_topic
+                THEN (SELECT sum(t.parked)::bigint FROM outbox.topic_totals t WHERE t.topic = f.topic)
+                     - (SELECT count(*) FROM outbox.parked p
+                        WHERE p.topic = f.topic AND p.state IN ('retrying', 'failed', 'discarded', 'erased'))
+                ELSE (SELECT count(*) FROM outbox.parked p
+                      WHERE p.lane = f.lane AND p.position > f.position AND p.state NOT IN ('discarded', 'erased'))
+           END AS blocked_count
+    FROM outbox._visible f
+    WHERE segment = (-2)::smallint AND state = 'failed';
+COMMENT ON VIEW outbox.failed_events IS 'Events that Kafka refused at every attempt, and how many wait behind each';
+
+-- Only a long queue of ready events is estimated, and such a queue is draining or its partition is down.
+CREATE VIEW outbox._topic_counts AS
+    SELECT topic, published, published_bytes, failed, retrying,
+           parked - failed - leaving AS pending, parked_bytes - settled_bytes AS pending_bytes,
+           CASE WHEN ready = 10000 THEN 0 ELSE parked - failed - leaving - retrying - ready END AS blocked
+    FROM (SELECT topic, sum(published)::bigint AS published, sum(published_bytes)::bigint AS published_bytes,
+                 sum(parked)::bigint AS parked, sum(parked_bytes)::bigint AS parked_bytes
+          FROM outbox.topic_totals GROUP BY topic) t,
+    LATERAL (SELECT count(*) FILTER (WHERE state = 'failed') AS failed,
+                    count(*) FILTER (WHERE state = 'retrying') AS retrying,
+                    count(*) FILTER (WHERE state IN ('discarded', 'erased')) AS leaving,
+                    coalesce(sum(size) FILTER (WHERE state <> 'retrying'), 0) AS settled_bytes
+             FROM outbox.parked p
+             WHERE t.parked > 0 AND p.topic = t.topic
+               AND state IN ('retrying', 'failed', 'discarded', 'erased')) trouble,
+    LATERAL (SELECT count(*) AS ready FROM (
+                 SELECT FROM outbox.parked p
+                 WHERE t.parked > 0 AND p.topic = t.topic AND state = 'ready'
+                   AND NOT EXISTS (SELECT FROM outbox.parked h WHERE h.topic = t.topic AND h.holds_topic)
+                 ORDER BY p.topic, p.queue, p.position LIMIT 10000) some_ready) waiting;
+COMMENT ON VIEW outbox._topic_counts IS 'Internal: published and parked events by topic';
+
+CREATE VIEW outbox.status AS
+    SELECT CASE WHEN pg_is_in_recovery() THEN 'standby'
+                WHEN EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin()) THEN 'restored'
+                WHEN EXISTS (SELECT FROM outbox.pauses) THEN 'paused'
+                WHEN relay.state = 'running' AND counts.failed > 0 THEN 'degraded'
+                ELSE relay.state END AS state,
+           relay.pid,
+           backlog.events + counts.pending AS pending, backlog.bytes + counts.pending_bytes AS pending_bytes,
+           counts.failed, counts.blocked, counts.published,
+           clock_timestamp() - least(backlog.oldest,
+               (SELECT created_at FROM outbox.parked WHERE state || '' IN ('ready', 'blocked', 'retrying')
+                ORDER BY position LIMIT 1)) AS oldest_pending_age,
+           coalesce(relay.config_error, relay.last_error,
+               (SELECT last_error FROM outbox.parked WHERE state IN ('retrying', 'failed')
+                ORDER BY changed_at DESC LIMIT 1)) AS last_error
+    FROM outbox._relay() relay, outbox._backlog() backlog,
+         (SELECT coalesce(sum(pending), 0)::bigint AS pending, coalesce(sum(pending_bytes), 0)::bigint AS pending_bytes,
+                 coalesce(sum(failed), 0)::bigint AS failed, coalesce(sum(blocked), 0)::bigint AS blocked,
+                 coalesce(sum(published), 0)::bigint AS published
+          FROM outbox._topic_counts) counts;
+COMMENT ON VIEW outbox.status IS 'One row: whether events flow, how many wait, and the last error';
+
+CREATE VIEW outbox.topic_stats WITH (security_barrier) AS
+    SELECT topic, coalesce(u.pending, 0) AS pending, coalesce(u.pending_bytes, 0) AS pending_bytes,
+           coalesce(c.retrying, 0) AS retrying, coalesce(c.blocked, 0) AS blocked, coalesce(c.failed, 0) AS failed,
+           coalesce(c.published, 0) AS published, coalesce(c.published_bytes, 0) AS published_bytes,
+           clock_timestamp() - u.oldest AS lag
+    FROM outbox._topic_counts c
+    FULL JOIN (SELECT topic, count(*) AS pending, sum(size) AS pending_bytes, min(created_at) AS oldest
+               FROM outbox._unsent WHERE state IS DISTINCT FROM 'failed' GROUP BY topic) u USING (topic)
+    WHERE outbox._matches(topic, (SELECT outbox._allowed('monitor')));
+COMMENT ON VIEW outbox.topic_stats IS 'Counts, bytes and lag for each topic';
+
+CREATE FUNCTION outbox.metrics() RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH status AS MATERIALIZED (TABLE outbox.status), topics AS MATERIALIZED (TABLE outbox.topic_stats),
+    samples (name, type, help, label, value) AS (
+        SELECT 'state', 'gauge', '1 for the current state of the relay.', format(',state="%s"', s), (s = state)::integer
+        FROM status, unnest('{running,degraded,paused,broker_unavailable,auth_failed,not_configured,restored,standby,stopped}'::text[]) s
+        UNION ALL
+        SELECT name, type, help, '', value FROM status, LATERAL (VALUES
+            ('pending_events', 'gauge', 'Events on their way to Kafka.', pending),
+            ('pending_bytes', 'gauge', 'Size of the pending events.', pending_bytes),
+            ('failed_events', 'gauge', 'Events that need an operator.', failed),
+            ('blocked_events', 'gauge', 'Events that wait behind a refused one.', blocked),
+            ('published_events_total', 'counter', 'Events that Kafka acknowledged.', published),
+            ('oldest_pending_age_seconds', 'gauge', 'Age of the oldest pending event.',
+             coalesce(extract(epoch FROM oldest_pending_age), 0))) m (name, type, help, value)
+        UNION ALL
+        SELECT name, type, help, format(',topic="%s"', topic), value FROM topics, LATERAL (VALUES
+            ('topic_pending_events', 'gauge', 'Events on their way to the topic.', pending),
+            ('topic_failed_events', 'gauge', 'Events of the topic that need an operator.', failed),
+            ('topic_published_events_total', 'counter', 'Events that the topic acknowledged.', published),
+            ('topic_published_bytes_total', 'counter', 'Size of the acknowledged events.', published_bytes),
+            ('topic_lag_seconds', 'gauge', 'Age of the oldest pending event of the topic.',
+             coalesce(extract(epoch FROM lag), 0))) m (name, type, help, value)
+    )
+    SELECT string_agg(family, '' ORDER BY name) FROM (
+        SELECT name, format(E'# HELP outbox_%1$s %2$s\n# TYPE outbox_%1$s %3$s\n', name, help, type)
+               || string_agg(format(E'outbox_%s{database="%s"%s} %s\n', name, database, label, value), '' ORDER BY label)
+               AS family
+        FROM samples,
+             replace(replace(replace(current_database(), E'\\', E'\\\\'), '"', E'\\"'), E'\n', E'\\n') database
+        GROUP BY name, type, help) families
+$$;
+COMMENT ON FUNCTION outbox.metrics IS 'The status and topic statistics in Prometheus''s text format';
+
+CREATE FUNCTION outbox._check(answered boolean, patterns text[])
+    RETURNS TABLE (name text, ok boolean, detail text, fix text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH facts AS (
+        SELECT r.*, s.state AS overall, s.failed, pg_is_in_recovery() AS standby,
+               (SELECT string_agg(DISTINCT topic || ': ' || last_error, '; ') FROM outbox.parked
+                WHERE holds_topic AND state IN ('retrying', 'failed') AND outbox._matches(topic, patterns)) AS held,
+               (SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'async') AS asynchronous,
+               (SELECT count(*) FROM pg_stat_replication WHERE sync_state IN ('sync', 'quorum')) AS synchronous,
+               current_setting('synchronous_standby_names') <> '' AS wants_standby
+        FROM outbox._relay() r, outbox.status s
+    )
+    SELECT name, problem IS NULL AND NOT unknown,
+           coalesce(problem, CASE WHEN unknown THEN 'not checked, as no relay has tried' END),
+           CASE WHEN problem IS NOT NULL THEN fix END
+    FROM facts, LATERAL (SELECT answered AND state IN ('running', 'broker_unavailable', 'auth_failed') AS tried) t,
+    LATERAL (VALUES
+        (1, 'preload', false, CASE WHEN NOT preloaded THEN 'outbox is not preloaded' END,
+         'Add outbox to shared_preload_libraries and restart the server.'),
+        (2, 'worker', NOT preloaded,
+         CASE WHEN standby THEN 'this server is a standby' WHEN preloaded AND NOT answered
+              THEN 'no relay answered' END,
+         CASE WHEN standby THEN 'Nothing: the primary publishes, and this server does once it is promoted.'
+              ELSE 'Raise max_worker_processes, or see the server log. A template database gets no relay.' END),
+        (3, 'configuration', NOT answered, CASE WHEN preloaded THEN config_error END,
+         'Set outbox.bootstrap_servers or mend outbox.kafka_config_file, then run SELECT pg_reload_conf().'),
+        (4, 'brokers', NOT tried, CASE WHEN state = 'broker_unavailable' THEN last_error END,
+         'Check outbox.bootstrap_servers, security.protocol, and that the advertised listeners are reachable from this server.'),
+        (5, 'login', NOT tried OR state = 'broker_unavailable', CASE WHEN state = 'auth_failed' THEN last_error END,
+         'Mend the credentials or certificates in outbox.kafka_config_file, then run SELECT pg_reload_conf().'),
+        (6, 'topics', false, held,
+         'Create the topic or allow writing to it; or move the events with outbox.retry(id, topic => ...).'),
+        (7, 'partitions', false,
+         CASE WHEN stalled_partitions > 0 THEN format('%s partitions take no writes', stalled_partitions) END,
+         'Restore their leaders and in-sync replicas. The server log names them.'),
+        (8, 'failed events', false, CASE WHEN failed > 0 THEN format('%s events have failed', failed) END,
+         'See outbox.failed_events, then run outbox.retry() or outbox.discard().'),
+        (9, 'publishing', false,
+         CASE overall WHEN 'paused' THEN 'publishing is paused'
+                      WHEN 'restored' THEN 'this database holds events from another one' END,
+         'Run SELECT outbox.resume(), if this database is to publish them.'),
+        (10, 'replication', false,
+         CASE WHEN standby THEN NULL
+              WHEN wants_standby AND synchronous = 0 THEN 'no synchronous standby is connected, so nothing is sent'
+              WHEN NOT wants_standby AND asynchronous > 0
+              THEN 'a failover to an asynchronous standby can drop commits whose events are in Kafka' END,
+         CASE WHEN wants_standby THEN 'Start a standby that synchronous_standby_names lists.'
+              ELSE 'List the standby in synchronous_standby_names.' END),
+        (11, 'durability', false,
+         CASE WHEN NOT current_setting('fsync')::boolean THEN 'a power cut can drop commits whose events are in Kafka' END,
+         'Set fsync = on.')
+    ) c (n, name, unknown, problem, fix)
+    ORDER BY n
+$$;
+COMMENT ON FUNCTION outbox._check IS 'Internal: the rows of outbox.check()';
+
+CREATE FUNCTION outbox."check"() RETURNS TABLE (name text, ok boolean, detail text, fix text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_check';
+COMMENT ON FUNCTION outbox."check" IS 'One row for each thing that can be wrong, with its fix';
+
+---------------------------------------------------------------- Operating
+-- Each public function checks the caller's rights in C, then runs its internal twin as the owner.
+-- Parked events are only marked here: the relay alone moves them, and frees their lanes.
+
+CREATE FUNCTION outbox._emit_again(event outbox.log, topic text, value bytea, format "char", replayed boolean)
+    RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_emit_again';
+COMMENT ON FUNCTION outbox._emit_again IS 'Internal: emits a copy of a stored event';
+
+CREATE FUNCTION outbox._size_with(event outbox.log, value bytea) RETURNS integer
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_size_with';
+COMMENT ON FUNCTION outbox._size_with IS 'Internal: checks the size of a stored event with another value';
+
+CREATE FUNCTION outbox._remove(positions bigint[], new_state text, reason text) RETURNS bigint
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    removed bigint;
+BEGIN
+    FOR attempt IN 1..100 LOOP
+        BEGIN
+            IF new_state = 'erased' THEN
+                WITH deleted AS (
+                    DELETE FROM outbox.log WHERE position = ANY (positions) AND segment <> -2 RETURNING 1
+                ), blanked AS (
+                    UPDATE outbox.log
+                    SET state = 'erased', revision = revision + 1, next_attempt_at = NULL, holds_topic = false,
+                        key = NULL, value = NULL, headers = NULL, event_type = NULL, correlation_id = NULL,
+                        traceparent = NULL
+                    WHERE position = ANY (positions) AND segment = -2 AND state <> 'erased' RETURNING 1
+                )
+                SELECT (SELECT count(*) FROM deleted) + (SELECT count(*) FROM blanked) INTO removed;
+            ELSE
+                UPDATE outbox.log
+                SET state = 'discarded', revision = coalesce(revision, 0) + 1, changed_at = now(),
+                    segment = CASE WHEN segment = -2 THEN segment ELSE outbox._open_segment() END,
+                    last_error = coalesce(reason, last_error), next_attempt_at = NULL, holds_topic = false
+                WHERE position = ANY (positions) AND (state IS NULL OR state NOT IN ('published', 'discarded', 'erased'));
+                GET DIAGNOSTICS removed = ROW_COUNT;
+            END IF;
+            RETURN removed;
+        EXCEPTION WHEN serialization_failure THEN
+            -- The relay moved a row to another partition meanwhile.
+            IF attempt = 100 OR current_setting('transaction_isolation') <> 'read committed' THEN
+                RAISE;
+            END IF;
+        END;
+    END LOOP;
+    RETURN removed;
+END $$;
+COMMENT ON FUNCTION outbox._remove IS 'Internal: discards or erases the events at these positions';
+
+CREATE FUNCTION outbox._refuse_id(patterns text[], event_id uuid, action text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    found_status text := (SELECT status FROM outbox._described
+                          WHERE id = event_id AND outbox._matches(topic, patterns) ORDER BY position DESC LIMIT 1);
+BEGIN
+    IF found_status IS NULL THEN
+        RAISE undefined_object USING MESSAGE = format('event %s does not exist', event_id),
+            DETAIL = 'It was never committed, has expired, or is on a topic to which you have no access.';
+    END IF;
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('cannot %s event %s, which is %s', action, event_id, found_status),
+        HINT = 'outbox.failed_events lists the events that need an operator; outbox.replay() sends published ones again.';
+END $$;
+COMMENT ON FUNCTION outbox._refuse_id IS 'Internal: says why an operation does not apply to an event';
+
+CREATE FUNCTION outbox._retry_all(patterns text[], only_topic text, only_id uuid) RETURNS bigint
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH retried AS (
+        UPDATE outbox.parked
+        SET state = CASE WHEN holds_topic THEN 'retrying' ELSE 'ready' END,
+            next_attempt_at = CASE WHEN holds_topic THEN now() END,
+            attempts = 0, queue = -1, revision = revision + 1, changed_at = now()
+        WHERE state IN ('retrying', 'failed') AND outbox._matches(topic, patterns)
+          AND topic = coalesce(only_topic, topic) AND id = coalesce(only_id, id)
+        RETURNING 1
+    )
+    SELECT count(*) FROM retried
+$$;
+COMMENT ON FUNCTION outbox._retry_all IS 'Internal: gives refused events a new round of attempts';
+
+CREATE FUNCTION outbox._retry(patterns text[], event_id uuid, new_value bytea, new_format "char", new_topic text)
+    RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    event outbox.log;
+    mended boolean := false;
+BEGIN
+    FOR event IN SELECT * FROM outbox.parked
+                 WHERE id = event_id AND state IN ('retrying', 'failed') AND outbox._matches(topic, patterns)
+                 ORDER BY position FOR UPDATE
+    LOOP
+        mended := true;
+        IF new_topic <> event.topic THEN
+            -- It takes its place in the other topic's lane as of this commit.
+            PERFORM outbox._emit_again(event, new_topic, new_value, new_format, false),
+                    outbox._remove(ARRAY[event.position], 'erased', NULL);
+        ELSIF new_value IS NOT NULL THEN
+            UPDATE outbox.parked SET value = new_value, format = new_format, size = outbox._size_with(event, new_value)
+            WHERE position = event.position;
+            -- Under a key of its own, so that the relay never waits for this transaction.
+            PERFORM outbox._count_parked(~ outbox._origin(), ARRAY[event.topic], '{0}',
+                                         ARRAY[outbox._size_with(event, new_value) - event.size]);
+        END IF;
+    END LOOP;
+    PERFORM outbox._refuse_id(patterns, event_id, 'retry') WHERE NOT mended;
+    PERFORM outbox._retry_all(patterns, NULL, event_id);
+END $$;
+COMMENT ON FUNCTION outbox._retry IS 'Internal: the work of outbox.retry()';
+
+CREATE FUNCTION outbox._discard(patterns text[], event_id uuid, reason text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- A refused event is found by index; any other needs a scan of the backlog.
+    positions bigint[] := coalesce(
+        (SELECT array_agg(position) FROM outbox.parked
+         WHERE id = event_id AND state IN ('retrying', 'failed') AND outbox._matches(topic, patterns)),
+        (SELECT array_agg(position) FROM outbox._unsent WHERE id = event_id AND outbox._matches(topic, patterns)));
+BEGIN
+    IF outbox._remove(positions, 'discarded', reason) = 0 THEN
+        PERFORM outbox._refuse_id(patterns, event_id, 'discard');
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._discard IS 'Internal: the work of outbox.discard()';
+
+CREATE FUNCTION outbox._discard_all(only_topic text, pending_too boolean) RETURNS bigint
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox._remove(CASE WHEN pending_too
+        THEN ARRAY(SELECT position FROM outbox._unsent WHERE topic = only_topic)
+        ELSE ARRAY(SELECT position FROM outbox.parked WHERE topic = only_topic AND state = 'failed') END,
+        'discarded', NULL)
+$$;
+COMMENT ON FUNCTION outbox._discard_all IS 'Internal: the work of outbox.discard_all()';
+
+CREATE FUNCTION outbox._erase(only_topic text, only_key text) RETURNS bigint
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox._remove(ARRAY(SELECT position FROM outbox.log WHERE topic = only_topic AND key = only_key),
+                          'erased', NULL)
+$$;
+COMMENT ON FUNCTION outbox._erase IS 'Internal: the work of outbox.erase()';
+
+CREATE FUNCTION outbox._replay(only_topic text, since timestamptz, until timestamptz, only_key text) RETURNS bigint
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(outbox._emit_again(event, NULL, NULL, NULL, true)) FROM (
+        SELECT l AS event FROM outbox.log l
+        WHERE segment >= 0 AND topic = only_topic AND created_at BETWEEN since AND until
+          AND (only_key IS NULL OR key = only_key) AND NOT coalesce(headers ? 'replayed', false)
+          AND (state = 'published' OR state IS NULL
+               AND position <= (SELECT c.position FROM outbox.cursors c WHERE c.origin = l.origin))
+        ORDER BY position) published
+$$;
+COMMENT ON FUNCTION outbox._replay IS 'Internal: the work of outbox.replay()';
+
+CREATE FUNCTION outbox._configure_topic(new_pattern text, new_on_failure text, new_max_attempts integer) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF new_on_failure NOT IN ('block', 'skip') THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'on_failure must be ''block'' or ''skip''';
+    ELSIF new_max_attempts < 1 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'max_attempts must be at least 1';
+    ELSIF new_on_failure IS NULL AND new_max_attempts IS NULL THEN
+        DELETE FROM outbox.topic_options WHERE pattern = new_pattern;
+    ELSE
+        INSERT INTO outbox.topic_options AS o VALUES (new_pattern, new_on_failure, new_max_attempts)
+        ON CONFLICT (pattern) DO UPDATE SET on_failure = coalesce(new_on_failure, o.on_failure),
+                                            max_attempts = coalesce(new_max_attempts, o.max_attempts);
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._configure_topic IS 'Internal: the work of outbox.configure_topic()';
+
+CREATE FUNCTION outbox._set_grants(grantee regrole) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    levels text[] := ARRAY(SELECT level FROM outbox.access WHERE role = grantee);
+    g record;
+BEGIN
+    FOR g IN SELECT * FROM (VALUES
+        ('{emit,monitor,operate}'::text[], 'USAGE ON SCHEMA outbox'),
+        ('{emit,monitor,operate}', 'SELECT ON outbox.events, outbox.pending_events'),
+        ('{emit,monitor,operate}', 'EXECUTE ON FUNCTION outbox.wait, outbox._allowed, outbox._matches,
+                                    outbox._payload, outbox._uncommitted'),
+        ('{emit,operate}', 'EXECUTE ON FUNCTION outbox.emit, outbox.set_context'),
+        ('{monitor,operate}', 'SELECT ON outbox.failed_events, outbox.status, outbox.topic_stats'),
+        ('{monitor,operate}', 'EXECUTE ON FUNCTION outbox.check, outbox.metrics, outbox._relay, outbox._backlog,
+                               outbox._origin'),
+        ('{operate}', 'SELECT ON outbox.topic_options'),
+        ('{operate}', 'EXECUTE ON FUNCTION outbox.retry, outbox.retry_all, outbox.discard, outbox.discard_all,
+                       outbox.replay, outbox.erase, outbox.reset, outbox.pause, outbox.resume,
+                       outbox.configure_topic')) v (needs, privilege)
+    LOOP
+        EXECUTE format(CASE WHEN g.needs && levels THEN 'GRANT %s TO %s' ELSE 'REVOKE %s FROM %s' END,
+                       g.privilege, grantee);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION outbox._set_grants IS 'Internal: makes a role''s privileges match its levels';
+
+CREATE FUNCTION outbox.retry(id uuid, payload anycompatible DEFAULT NULL, topic text DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_retry';
+COMMENT ON FUNCTION outbox.retry IS 'Tries a refused event again, with a corrected payload or topic if given';
+
+CREATE FUNCTION outbox.retry_all(topic text DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_retry_all';
+COMMENT ON FUNCTION outbox.retry_all IS 'Tries all refused events again, or those of one topic, and counts them';
+
+CREATE FUNCTION outbox.discard(id uuid, reason text DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard';
+COMMENT ON FUNCTION outbox.discard IS 'Gives up an unsent event, which lets its lane go on';
+
+CREATE FUNCTION outbox.discard_all(topic text, pending boolean DEFAULT false) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard_all';
+COMMENT ON FUNCTION outbox.discard_all IS 'Gives up the failed events of a topic, or all its unsent ones, and counts them';
+
+CREATE FUNCTION outbox.replay(topic text, since timestamptz, until timestamptz DEFAULT now(), key text DEFAULT NULL)
+    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_replay';
+COMMENT ON FUNCTION outbox.replay IS 'Sends published events again, with their ids and a replayed header, and counts them';
+
+CREATE FUNCTION outbox.erase(topic text, key text) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_erase';
+COMMENT ON FUNCTION outbox.erase IS 'Deletes every stored event of a key, sent or not, and counts them';
+
+CREATE FUNCTION outbox.reset() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset';
+COMMENT ON FUNCTION outbox.reset IS 'Drops all events, sent or not, and keeps the configuration';
+
+CREATE FUNCTION outbox.pause() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_pause';
+COMMENT ON FUNCTION outbox.pause IS 'Stops publishing until outbox.resume(); emitting goes on';
+
+CREATE FUNCTION outbox.resume() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_resume';
+COMMENT ON FUNCTION outbox.resume IS 'Ends a pause, or lets a restored copy publish';
+
+CREATE FUNCTION outbox.configure_topic(topic text, on_failure text DEFAULT NULL, max_attempts integer DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_configure_topic';
+COMMENT ON FUNCTION outbox.configure_topic IS
+    'Sets options for a topic, or a prefix such as ''orders.*''; with no option, clears them';
+
+CREATE FUNCTION outbox.grant_access(role regrole, level text, topics text[] DEFAULT '{*}') RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_grant_access';
+COMMENT ON FUNCTION outbox.grant_access IS 'Gives a role the level emit, monitor or operate on these topics or prefixes';
+
+CREATE FUNCTION outbox.revoke_access(role regrole) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_revoke_access';
+COMMENT ON FUNCTION outbox.revoke_access IS 'Takes all levels from a role';
+
+-- Default privileges may have granted these objects to anyone at all.
+DO $$
+DECLARE
+    g record;
+BEGIN
+    FOR g IN
+        SELECT DISTINCT kind, name, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS grantee
+        FROM (SELECT 'TABLE', oid::regclass::text, relacl, relowner, tableoid, oid FROM pg_class
+              UNION ALL
+              SELECT 'FUNCTION', oid::regprocedure::text, coalesce(proacl, acldefault('f', proowner)), proowner,
+                     tableoid, oid
+              FROM pg_proc) o (kind, name, acl, owner, classid, objid)
+        JOIN pg_depend USING (classid, objid), aclexplode(acl)
+        WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'outbox') AND grantee <> owner
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s %s FROM %s', g.kind, g.name, g.grantee);
+    END LOOP;
+END $$;

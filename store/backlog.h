@@ -1,0 +1,19 @@
+/* Counts the unsent rows of the ring and the loose table in bounded time. */
+#ifndef OUTBOX_BACKLOG_H
+#define OUTBOX_BACKLOG_H
+
+#include "utils/snapshot.h"
+
+#include "store/shared.h"
+
+typedef struct Backlog
+{
+	int64 events;
+	int64 bytes;
+	TimestampTz oldest; /* valid if there are events */
+} Backlog;
+
+extern bool backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally *tally);
+extern Backlog backlog_measure(Snapshot snapshot);
+
+#endif

@@ -1,0 +1,43 @@
+#include "compat.h"
+
+#include <limits.h>
+
+#include "store/settings.h"
+
+#define SECONDS_PER_DAY (24 * 60 * 60)
+
+Settings settings;
+
+static void
+define_text(const char *name, const char *meaning, char **value)
+{
+	DefineCustomStringVariable(name, meaning, NULL, value, "", PGC_SUSET, 0, NULL, NULL, NULL);
+}
+
+static void
+define_number(const char *name, const char *meaning, int *value, int initial, int most, int unit)
+{
+	DefineCustomIntVariable(name, meaning, NULL, value, initial, 1, most, PGC_SUSET, unit, NULL, NULL, NULL);
+}
+
+void
+settings_define(void)
+{
+	define_text("outbox.bootstrap_servers", "Kafka brokers, as a list of host:port.",
+				&settings.bootstrap_servers);
+	define_text("outbox.kafka_config_file", "File of librdkafka properties, for TLS, SASL and tuning.",
+				&settings.kafka_config_file);
+	define_number("outbox.max_attempts", "Refusals after which an event counts as failed.",
+				  &settings.max_attempts, 5, INT_MAX, 0);
+	define_number("outbox.retry_backoff", "Wait after an event's first refusal; it doubles with each.",
+				  &settings.retry_backoff, 1000, INT_MAX, GUC_UNIT_MS);
+	define_number("outbox.retry_backoff_max", "Longest wait between an event's attempts.",
+				  &settings.retry_backoff_max, 16000, INT_MAX, GUC_UNIT_MS);
+	define_number("outbox.max_event_size", "Largest record that outbox.emit() accepts.",
+				  &settings.max_event_size, 1000000, LARGEST_EVENT_SIZE, GUC_UNIT_BYTE);
+	define_number("outbox.retention", "Least time that published and discarded events stay.",
+				  &settings.retention, SECONDS_PER_DAY, INT_MAX, GUC_UNIT_S);
+	DefineCustomIntVariable("outbox.max_relays", "Most databases that publish at once; more take turns.",
+							"0 means half of the worker slots that the launchers leave.", &settings.max_relays,
+							0, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+}

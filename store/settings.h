@@ -1,0 +1,23 @@
+/* The outbox.* settings. docs/settings.md describes each. */
+#ifndef OUTBOX_SETTINGS_H
+#define OUTBOX_SETTINGS_H
+
+#define LARGEST_EVENT_SIZE (64 * 1024 * 1024)
+
+typedef struct Settings
+{
+	char *bootstrap_servers;
+	char *kafka_config_file;
+	int max_attempts;
+	int retry_backoff;	   /* milliseconds */
+	int retry_backoff_max; /* milliseconds */
+	int max_event_size;	   /* bytes */
+	int retention;		   /* seconds */
+	int max_relays;		   /* 0 for half of the free worker slots */
+} Settings;
+
+extern Settings settings;
+
+extern void settings_define(void);
+
+#endif
