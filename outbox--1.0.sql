@@ -143,11 +143,11 @@ COMMENT ON TABLE outbox.access IS 'What outbox.grant_access() has granted';
 CREATE TABLE outbox.pauses (paused_at timestamptz PRIMARY KEY) USING heap;
 COMMENT ON TABLE outbox.pauses IS 'Internal: holds a row while publishing is paused';
 
-SELECT pg_extension_config_dump('outbox.cursors', ''),
-       pg_extension_config_dump('outbox.marks', ''),
-       pg_extension_config_dump('outbox.topic_totals', ''),
-       pg_extension_config_dump('outbox.topic_options', ''),
-       pg_extension_config_dump('outbox.access', 'WHERE role::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+SELECT pg_extension_config_dump('outbox.cursors', '');
+SELECT pg_extension_config_dump('outbox.marks', '');
+SELECT pg_extension_config_dump('outbox.topic_totals', '');
+SELECT pg_extension_config_dump('outbox.topic_options', '');
+SELECT pg_extension_config_dump('outbox.access', 'WHERE role::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
 
 CREATE FUNCTION outbox._origin() RETURNS bigint
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_origin';

@@ -167,14 +167,14 @@ check_patterns(ArrayType *topics)
 		topic_name_check_pattern(bytes_of_varlena(patterns[i]));
 }
 
-static const Query set_grants = {"SELECT outbox._set_grants($1)", {REGROLEOID}};
+static const SqlQuery set_grants = {"SELECT outbox._set_grants($1)", {REGROLEOID}};
 
 PG_FUNCTION_INFO_V1(outbox_grant_access);
 
 Datum
 outbox_grant_access(PG_FUNCTION_ARGS)
 {
-	static const Query grant = {"INSERT INTO outbox.access VALUES ($1, $2, ARRAY(SELECT unnest($3))) "
+	static const SqlQuery grant = {"INSERT INTO outbox.access VALUES ($1, $2, ARRAY(SELECT unnest($3))) "
 								"ON CONFLICT (role, level) DO UPDATE SET topics = excluded.topics",
 								{REGROLEOID, TEXTOID, TEXTARRAYOID}};
 
@@ -191,7 +191,7 @@ PG_FUNCTION_INFO_V1(outbox_revoke_access);
 Datum
 outbox_revoke_access(PG_FUNCTION_ARGS)
 {
-	static const Query revoke = {"DELETE FROM outbox.access WHERE role = $1", {REGROLEOID}};
+	static const SqlQuery revoke = {"DELETE FROM outbox.access WHERE role = $1", {REGROLEOID}};
 
 	check_grant_arguments(fcinfo);
 	sql_value(&revoke, fcinfo->args);

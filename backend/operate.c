@@ -32,7 +32,7 @@ require_topic(FunctionCallInfo fcinfo, int argument)
 }
 
 static Datum
-change(const Query *query, const NullableDatum *arguments)
+change(const SqlQuery *query, const NullableDatum *arguments)
 {
 	transaction_signal_at_commit(SIGNAL_CHANGE);
 	return sql_value(query, arguments).value;
@@ -52,7 +52,7 @@ PG_FUNCTION_INFO_V1(outbox_retry);
 Datum
 outbox_retry(PG_FUNCTION_ARGS)
 {
-	static const Query retry = {"SELECT outbox._retry($1, $2, $3, $4, $5)",
+	static const SqlQuery retry = {"SELECT outbox._retry($1, $2, $3, $4, $5)",
 								{TEXTARRAYOID, UUIDOID, BYTEAOID, CHAROID, TEXTOID}};
 	NullableDatum arguments[] = {operable_patterns(), required(fcinfo, 0, "id"), SQL_NULL, SQL_NULL,
 								 fcinfo->args[2]};
@@ -75,7 +75,7 @@ PG_FUNCTION_INFO_V1(outbox_retry_all);
 Datum
 outbox_retry_all(PG_FUNCTION_ARGS)
 {
-	static const Query retry_all = {"SELECT outbox._retry_all($1, $2, NULL)", {TEXTARRAYOID, TEXTOID}};
+	static const SqlQuery retry_all = {"SELECT outbox._retry_all($1, $2, NULL)", {TEXTARRAYOID, TEXTOID}};
 
 	if (!PG_ARGISNULL(0))
 		require_topic(fcinfo, 0);
@@ -87,7 +87,7 @@ PG_FUNCTION_INFO_V1(outbox_discard);
 Datum
 outbox_discard(PG_FUNCTION_ARGS)
 {
-	static const Query discard = {"SELECT outbox._discard($1, $2, $3)", {TEXTARRAYOID, UUIDOID, TEXTOID}};
+	static const SqlQuery discard = {"SELECT outbox._discard($1, $2, $3)", {TEXTARRAYOID, UUIDOID, TEXTOID}};
 
 	return change(&discard, (NullableDatum[]){operable_patterns(), required(fcinfo, 0, "id"), fcinfo->args[1]});
 }
@@ -97,7 +97,7 @@ PG_FUNCTION_INFO_V1(outbox_discard_all);
 Datum
 outbox_discard_all(PG_FUNCTION_ARGS)
 {
-	static const Query discard_all = {"SELECT outbox._discard_all($1, $2)", {TEXTOID, BOOLOID}};
+	static const SqlQuery discard_all = {"SELECT outbox._discard_all($1, $2)", {TEXTOID, BOOLOID}};
 
 	require_topic(fcinfo, 0);
 	return change(&discard_all, fcinfo->args);
@@ -108,7 +108,7 @@ PG_FUNCTION_INFO_V1(outbox_erase);
 Datum
 outbox_erase(PG_FUNCTION_ARGS)
 {
-	static const Query erase = {"SELECT outbox._erase($1, $2)", {TEXTOID, TEXTOID}};
+	static const SqlQuery erase = {"SELECT outbox._erase($1, $2)", {TEXTOID, TEXTOID}};
 
 	require_topic(fcinfo, 0);
 	required(fcinfo, 1, "key");
@@ -120,7 +120,7 @@ PG_FUNCTION_INFO_V1(outbox_replay);
 Datum
 outbox_replay(PG_FUNCTION_ARGS)
 {
-	static const Query replay = {"SELECT outbox._replay($1, $2, $3, $4)",
+	static const SqlQuery replay = {"SELECT outbox._replay($1, $2, $3, $4)",
 								 {TEXTOID, TIMESTAMPTZOID, TIMESTAMPTZOID, TEXTOID}};
 
 	require_topic(fcinfo, 0);
@@ -134,7 +134,7 @@ PG_FUNCTION_INFO_V1(outbox_configure_topic);
 Datum
 outbox_configure_topic(PG_FUNCTION_ARGS)
 {
-	static const Query configure = {"SELECT outbox._configure_topic($1, $2, $3)", {TEXTOID, TEXTOID, INT4OID}};
+	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3)", {TEXTOID, TEXTOID, INT4OID}};
 	Bytes pattern = bytes_of_varlena(required(fcinfo, 0, "topic").value);
 
 	topic_name_check_pattern(pattern);

@@ -35,7 +35,7 @@ wait_until(bool (*holds)(void *), void *argument, TimestampTz deadline)
 static bool
 all_sent(void *range)
 {
-	static const Query unsent = {
+	static const SqlQuery unsent = {
 		"SELECT true FROM outbox._unsent WHERE position BETWEEN $1 AND $2 LIMIT 1", {INT8OID, INT8OID}, true};
 
 	if (sql_value(&unsent, range).isnull)
@@ -48,7 +48,7 @@ all_sent(void *range)
 static NullableDatum
 position_of(NullableDatum id)
 {
-	static const Query find = {"SELECT coalesce((SELECT max(position) FROM outbox._unsent WHERE id = $1), "
+	static const SqlQuery find = {"SELECT coalesce((SELECT max(position) FROM outbox._unsent WHERE id = $1), "
 							   "(SELECT position FROM outbox.log WHERE id = $1 LIMIT 1))",
 							   {UUIDOID},
 							   true};
@@ -66,7 +66,7 @@ PG_FUNCTION_INFO_V1(outbox_wait);
 Datum
 outbox_wait(PG_FUNCTION_ARGS)
 {
-	static const Query newest = {.text = "SELECT max(position) FROM outbox.log", .sees_latest = true};
+	static const SqlQuery newest = {.text = "SELECT max(position) FROM outbox.log", .sees_latest = true};
 	NullableDatum range[] = {SQL_ARGUMENT(Int64GetDatum(0)), SQL_NULL};
 	Datum deadline;
 
@@ -116,7 +116,7 @@ PG_FUNCTION_INFO_V1(outbox_check);
 Datum
 outbox_check(PG_FUNCTION_ARGS)
 {
-	static const Query check = {"SELECT * FROM outbox._check($1, $2)", {BOOLOID, TEXTARRAYOID}};
+	static const SqlQuery check = {"SELECT * FROM outbox._check($1, $2)", {BOOLOID, TEXTARRAYOID}};
 	NullableDatum arguments[] = {SQL_ARGUMENT(BoolGetDatum(ask_relay_to_probe())),
 								 SQL_ARGUMENT(PointerGetDatum(access_patterns(LEVEL_MONITOR)))};
 

@@ -11,7 +11,7 @@
 #include "store/sql.h"
 
 static void
-execute(const Query *query, const NullableDatum *arguments)
+execute(const SqlQuery *query, const NullableDatum *arguments)
 {
 	Datum values[SQL_MAX_ARGUMENTS];
 	char nulls[SQL_MAX_ARGUMENTS];
@@ -49,7 +49,7 @@ handle_rows(SqlRowHandler handle, void *argument)
 
 /* After an error, the abort restores the user and the settings. */
 void
-sql_each(const Query *query, const NullableDatum *arguments, SqlRowHandler handle, void *argument)
+sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler handle, void *argument)
 {
 	Oid owner = catalog_get()->owner;
 	int settings_level = NewGUCNestLevel();
@@ -77,7 +77,7 @@ keep_first_column(const Datum *values, const bool *nulls, void *argument)
 
 /* For results of a type that is passed by value. NULL if there is no row. */
 NullableDatum
-sql_value(const Query *query, const NullableDatum *arguments)
+sql_value(const SqlQuery *query, const NullableDatum *arguments)
 {
 	NullableDatum result = SQL_NULL;
 
@@ -90,5 +90,5 @@ sql_run(const char *text)
 {
 	NullableDatum none[SQL_MAX_ARGUMENTS] = {0};
 
-	return sql_value(&(Query){.text = text}, none);
+	return sql_value(&(SqlQuery){.text = text}, none);
 }

@@ -6,18 +6,18 @@
 
 #define SQL_MAX_ARGUMENTS 5
 
-typedef struct Query
+typedef struct SqlQuery
 {
 	const char *text;
 	Oid types[SQL_MAX_ARGUMENTS]; /* up to the first InvalidOid */
 	bool sees_latest;			  /* whatever the caller's isolation level */
-} Query;
+} SqlQuery;
 
 /* Called for each row of a result, in a memory context that ends with the query. */
 typedef void (*SqlRowHandler)(const Datum *values, const bool *nulls, void *argument);
 
-extern void sql_each(const Query *query, const NullableDatum *arguments, SqlRowHandler handle, void *argument);
-extern NullableDatum sql_value(const Query *query, const NullableDatum *arguments);
+extern void sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler handle, void *argument);
+extern NullableDatum sql_value(const SqlQuery *query, const NullableDatum *arguments);
 extern NullableDatum sql_run(const char *text);
 
 #define SQL_ARGUMENT(datum) ((NullableDatum){(datum), false})
