@@ -1,0 +1,62 @@
+# `make && make install` builds and installs the extension. The targets demo, test, bench and
+# lint first install what they lack, and leave the machine's own clusters alone.
+
+PG_CONFIG ?= pg_config
+export PG_CONFIG
+
+top := $(dir $(lastword $(MAKEFILE_LIST)))
+folders = backend bgworker store format
+
+EXTENSION = outbox
+MODULE_big = outbox
+DATA = outbox--1.0.sql
+OBJS = outbox.o $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(folders:%=$(top)%/*.c))))
+PG_CPPFLAGS = -I$(top)
+PG_CFLAGS = -MMD -MP
+SHLIB_LINK = -Wl,--version-script=$(top)exports.map -lrdkafka
+EXTRA_CLEAN = $(OBJS:.o=.d) test/output
+
+REGRESS = $(basename $(notdir $(sort $(wildcard $(top)test/sql/*.sql))))
+REGRESS_OPTS = --inputdir=$(top)test --outputdir=test/output --encoding=UTF8 --no-locale \
+	--load-extension=outbox
+ISOLATION = $(basename $(notdir $(sort $(wildcard $(top)test/specs/*.spec))))
+ISOLATION_OPTS = $(REGRESS_OPTS)
+
+# Nothing here gains from JIT inlining, and bitcode would need clang.
+override with_llvm := no
+
+# These goals must work before PostgreSQL is installed, so they do without PGXS.
+self_contained = demo test bench lint
+ifneq ($(filter-out $(self_contained),$(or $(MAKECMDGOALS),all)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(PGXS),)
+$(error $(PG_CONFIG) not found: install PostgreSQL's server headers, or set PG_CONFIG)
+endif
+include $(PGXS)
+-include $(OBJS:.o=.d)
+
+# A build outside the source tree starts without the folders.
+$(OBJS): | object-folders
+.PHONY: object-folders
+object-folders:
+	@mkdir -p $(folders)
+endif
+
+python = PYTHONPATH=test .tools/venv/bin/python
+
+.PHONY: $(self_contained)
+demo:
+	@scripts/provision demo
+	@BROKERS='$(BROKERS)' $(python) -m demo
+
+test:
+	@scripts/provision test
+	@$(python) -m pytest $(TESTS)
+
+bench:
+	@scripts/provision bench
+	@$(python) -m bench $(BENCH)
+
+lint:
+	@scripts/provision lint
+	@scripts/lint

@@ -1,0 +1,99 @@
+"""One broker and one cluster serve the whole run; each test gets its own database and topics."""
+
+import itertools
+
+import pytest
+
+from harness.database import Database
+from harness.postgres import Cluster
+
+numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    from harness.kafka import Kafka
+
+    with Kafka() as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def settings(kafka):
+    """What a test that needs a cluster of its own starts from."""
+    return {
+        "outbox.bootstrap_servers": kafka.bootstrap,
+        "outbox.retry_backoff": "50ms",
+        "outbox.retry_backoff_max": "200ms",
+        "max_prepared_transactions": 10,
+    }
+
+
+@pytest.fixture(scope="session")
+def cluster(settings):
+    with Cluster(settings) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def clean_server_log(request):
+    """A test's own clusters check their logs as they end."""
+    if "cluster" not in request.fixturenames:
+        yield
+        return
+    server = request.getfixturevalue("cluster")
+    start = len(server.log())
+    yield
+    print(server.log()[start:][-8000:])  # pytest shows it only for a test that fails
+    server.check_log()
+
+
+@pytest.fixture
+def new_db(cluster):
+    """Makes databases in the shared cluster; the arguments are those of Cluster.create_database."""
+    made = []
+
+    def create(**arguments):
+        database = Database(cluster, f"test_{next(numbers)}")
+        cluster.create_database(database.name, **arguments)
+        made.append(database)
+        return database
+
+    yield create
+    for database in made:
+        database.close()
+        with cluster.connect() as admin:
+            prepared = admin.execute("SELECT gid FROM pg_prepared_xacts WHERE database = %s", [database.name])
+            for (gid,) in prepared.fetchall():
+                database.sql(f"ROLLBACK PREPARED '{gid}'")
+            database.close()
+            admin.execute(f"DROP DATABASE IF EXISTS {database.name} WITH (FORCE)")
+
+
+@pytest.fixture
+def db(new_db):
+    return new_db()
+
+
+@pytest.fixture
+def own_db(settings):
+    """A database in a cluster that the test may stop, crash or reconfigure: `own_db.cluster`."""
+    with Cluster(settings) as server:
+        server.create_database("own")
+        database = Database(server, "own")
+        yield database
+        database.close()
+        print(server.log()[-8000:])
+
+
+@pytest.fixture
+def topic(kafka):
+    """Makes a topic and returns its name. With create=False, the name is that of a missing topic."""
+
+    def make(partitions=1, create=True, **config):
+        name = f"topic-{next(numbers)}"
+        if create:
+            kafka.create_topic(name, partitions=partitions, **config)
+        return name
+
+    return make

@@ -1,0 +1,110 @@
+"""Builds the extension and installs it into a throw-away copy of the PostgreSQL that PG_CONFIG names.
+
+PostgreSQL finds its files relative to its own executable, so a tree of symbolic links with a few
+real programs is a whole installation. The machine's own one is never written to.
+"""
+
+import atexit
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SOURCES = (
+    "Makefile",
+    "exports.map",
+    "outbox.control",
+    "outbox--*.sql",
+    "*.[ch]",
+    "*/*.[ch]",
+    "test/sql/*.sql",
+    "test/specs/*.spec",
+    "test/expected/*.out",
+)
+# These resolve links to find the rest of the installation.
+REAL_PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_upgrade")
+
+
+@functools.cache
+def pg_config(option: str) -> str:
+    program = os.environ.get("PG_CONFIG", "pg_config")
+    return subprocess.check_output([program, f"--{option}"], text=True).strip()
+
+
+def build_directory() -> Path:
+    """One for each installation of PostgreSQL, kept so that the next build is incremental."""
+    identity = hashlib.sha256((pg_config("bindir") + pg_config("version")).encode()).hexdigest()
+    return CHECKOUT / "build" / f"pg{pg_config('version').split()[1]}-{identity[:8]}"
+
+
+def make(*arguments: str, environment: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+    """Runs make in the build directory, apart from any make that started this process."""
+    inherited = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MAKELEVEL")}
+    return subprocess.run(
+        ["make", "--silent", f"--jobs={os.cpu_count() or 1}", *arguments],
+        cwd=build_directory(),
+        env=inherited | (environment or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+
+
+def _link_sources(build: Path) -> None:
+    """Unlike VPATH, links cannot pick up objects that a plain `make` left in the checkout."""
+    for link in build.rglob("*"):
+        if link.is_symlink() and not link.exists():
+            link.unlink()
+    for pattern in SOURCES:
+        for source in CHECKOUT.glob(pattern):
+            link = build / source.relative_to(CHECKOUT)
+            if not link.is_symlink():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(source)
+
+
+def _inside(root: Path, directory: str) -> Path:
+    return root / Path(directory).relative_to("/")
+
+
+def _link_entries(root: Path, directory: str) -> None:
+    copy = _inside(root, directory)
+    copy.mkdir(parents=True, exist_ok=True)
+    for entry in Path(directory).iterdir():
+        if not os.path.lexists(copy / entry.name):
+            (copy / entry.name).symlink_to(entry)
+
+
+@functools.cache
+def bindir() -> Path:
+    """The programs of an installation that has the extension, and lasts as long as this process."""
+    root = Path(tempfile.mkdtemp(prefix="outbox-install-"))
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    root.chmod(0o755)
+
+    build = build_directory()
+    build.mkdir(parents=True, exist_ok=True)
+    with (build / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _link_sources(build)
+        # Before any link exists, through which the installer could write to the real installation.
+        result = make("install", f"DESTDIR={root}")
+    if result.returncode != 0:
+        raise RuntimeError(f"the extension does not build:\n{result.stdout}")
+
+    programs = _inside(root, pg_config("bindir"))
+    programs.mkdir(parents=True, exist_ok=True)
+    for name in REAL_PROGRAMS:
+        shutil.copy(Path(pg_config("bindir"), name), programs)
+    _link_entries(root, f"{pg_config('sharedir')}/extension")
+    for option in ("bindir", "pkglibdir", "sharedir"):
+        _link_entries(root, pg_config(option))
+    for directory, _, _ in os.walk(root):
+        Path(directory).chmod(0o755)
+    return programs
