@@ -8,12 +8,22 @@
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define BLANKS " \t\f"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define LONGEST_SHOWN_PATH 120
 
 typedef struct Lines
 {
 	const char *next;
 	int number; /* of the line read last */
 } Lines;
+
+void
+properties_refuse(const char *file, int line, const char *advice)
+{
+	int shown = pg_mbcliplen(file, (int) strlen(file), LONGEST_SHOWN_PATH);
+
+	ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR),
+			errmsg("file \"%.*s\"%s: %s", shown, file, line > 0 ? psprintf(", line %d", line) : "", advice));
+}
 
 /* Appends the next line without the blanks at its ends. */
 static void
@@ -30,15 +40,15 @@ read_line(Lines *lines, StringInfo into)
 }
 
 static Property *
-split(char *line, int number)
+split(const char *file, char *line, int number)
 {
 	Property *property = palloc(sizeof(Property));
 	size_t name_length = strspn(line, NAME_CHARACTERS);
 	char *separator = line + name_length + strspn(line + name_length, BLANKS);
 
 	if (name_length == 0 || *separator != '=')
-		ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR),
-				errmsg("line %d is not of the form name=value; write it so, or start it with #", number));
+		properties_refuse(file, number, "write it as name=value, or start it with # if it is a comment");
+	property->file = file;
 	property->line = number;
 	property->name = pnstrdup(line, name_length);
 	property->value = pstrdup(separator + 1 + strspn(separator + 1, BLANKS));
@@ -46,14 +56,14 @@ split(char *line, int number)
 }
 
 List *
-properties_parse(const char *text, int length)
+properties_parse(const char *file, const char *text, int length)
 {
 	Lines lines = {text, 0};
 	List *properties = NIL;
 	StringInfoData line;
 
 	if (!pg_verify_mbstr(PG_UTF8, text, length, true))
-		ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR), errmsg("it is not UTF-8 text; save it as UTF-8"));
+		properties_refuse(file, 0, "it is not UTF-8 text; save it as UTF-8");
 	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		lines.next += strlen(BYTE_ORDER_MARK);
 
@@ -71,7 +81,20 @@ properties_parse(const char *text, int length)
 			line.len--;
 			read_line(&lines, &line);
 		}
-		properties = lappend(properties, split(line.data, first));
+		properties = lappend(properties, split(file, line.data, first));
 	}
 	return properties;
+}
+
+const Property *
+properties_find(const List *properties, const char *name)
+{
+	for (int i = list_length(properties) - 1; i >= 0; i--)
+	{
+		const Property *property = list_nth(properties, i);
+
+		if (strcmp(property->name, name) == 0)
+			return property;
+	}
+	return NULL;
 }

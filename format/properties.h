@@ -6,12 +6,19 @@
 
 typedef struct Property
 {
+	const char *file;
 	int line;
 	char *name;
 	char *value;
 } Property;
 
-/* Returns a list of Property, or raises an error. */
-extern List *properties_parse(const char *text, int length);
+/* Returns a list of Property, or raises an error. The text ends with a zero byte after its length. */
+extern List *properties_parse(const char *file, const char *text, int length);
+
+/* The last property of that name, which is the one that counts, or NULL. */
+extern const Property *properties_find(const List *properties, const char *name);
+
+/* Raises an error whose primary message has the file, the line unless it is 0, and the advice. */
+extern void properties_refuse(const char *file, int line, const char *advice) __attribute__((noreturn));
 
 #endif
