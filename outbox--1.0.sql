@@ -831,6 +831,22 @@ CREATE FUNCTION outbox._replay(only_topic text, since timestamptz, until timesta
 $$;
 COMMENT ON FUNCTION outbox._replay IS 'Internal: the work of outbox.replay()';
 
+-- Others lock these tables in other orders. Letting go and trying again keeps clear of deadlocks,
+-- and emitters do not queue for long behind a reset that itself waits for pg_dump.
+CREATE FUNCTION outbox._reset() RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
+BEGIN
+    LOOP
+        BEGIN
+            TRUNCATE outbox.log, outbox.marks, outbox.topic_totals;
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(0.05);
+        END;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION outbox._reset IS 'Internal: the work of outbox.reset()';
+
 CREATE FUNCTION outbox._configure_topic(new_pattern text, new_on_failure text, new_max_attempts integer) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -151,7 +151,7 @@ outbox_reset(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("cannot reset the outbox in a transaction that has emitted"),
 				errhint("COMMIT or ROLLBACK first."));
-	return change_all_topics("TRUNCATE outbox.log, outbox.marks, outbox.topic_totals");
+	return change_all_topics("SELECT outbox._reset()");
 }
 
 PG_FUNCTION_INFO_V1(outbox_pause);
