@@ -16,8 +16,9 @@ PG_CFLAGS = -MMD -MP
 SHLIB_LINK = -Wl,--version-script=$(top)exports.map -lrdkafka
 EXTRA_CLEAN = $(OBJS:.o=.d) test/output
 
+REGRESS_OUTPUT = test/output
 REGRESS = $(basename $(notdir $(sort $(wildcard $(top)test/sql/*.sql))))
-REGRESS_OPTS = --inputdir=$(top)test --outputdir=test/output --encoding=UTF8 --no-locale \
+REGRESS_OPTS = --inputdir=$(top)test --outputdir=$(REGRESS_OUTPUT) --encoding=UTF8 --no-locale \
 	--load-extension=outbox
 ISOLATION = $(basename $(notdir $(sort $(wildcard $(top)test/specs/*.spec))))
 ISOLATION_OPTS = $(REGRESS_OPTS)

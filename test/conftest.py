@@ -5,15 +5,27 @@ import itertools
 import pytest
 
 from harness.database import Database
+from harness.kafka import Kafka
 from harness.postgres import Cluster
 
 numbers = itertools.count(1)
 
 
+def pytest_unconfigure(config):
+    """The last line of a run. A test whose fixture breaks counts as failed."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None:
+        return
+
+    def tests(*outcomes):
+        return {report.nodeid for outcome in outcomes for report in reporter.stats.get(outcome, [])}
+
+    failed = tests("failed", "error")
+    reporter.write_line(f"{len(tests('passed') - failed)} passed, {len(failed)} failed")
+
+
 @pytest.fixture(scope="session")
 def kafka():
-    from harness.kafka import Kafka
-
     with Kafka() as broker:
         yield broker
 

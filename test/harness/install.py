@@ -22,7 +22,7 @@ SOURCES = (
     "outbox--*.sql",
     "*.[ch]",
     "*/*.[ch]",
-    "test/sql/*.sql",
+    "test/sql/*",
     "test/specs/*.spec",
     "test/expected/*.out",
 )
