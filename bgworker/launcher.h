@@ -1,0 +1,7 @@
+/* Starts a relay for each database that has the extension, and lets them take turns if slots are short. */
+#ifndef OUTBOX_LAUNCHER_H
+#define OUTBOX_LAUNCHER_H
+
+extern void launcher_register(void);
+
+#endif
