@@ -175,8 +175,8 @@ Datum
 outbox_grant_access(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery grant = {"INSERT INTO outbox.access VALUES ($1, $2, ARRAY(SELECT unnest($3))) "
-								"ON CONFLICT (role, level) DO UPDATE SET topics = excluded.topics",
-								{REGROLEOID, TEXTOID, TEXTARRAYOID}};
+								   "ON CONFLICT (role, level) DO UPDATE SET topics = excluded.topics",
+								   {REGROLEOID, TEXTOID, TEXTARRAYOID}};
 
 	check_grant_arguments(fcinfo);
 	parse_level(PG_GETARG_DATUM(1));

@@ -176,7 +176,8 @@ visit_file(BufferVisitor visit, void *argument)
 
 		CHECK_FOR_INTERRUPTS();
 		if (FileRead(buffer.file, data, length, offset, WAIT_EVENT_BUFFILE_READ) != length)
-			ereport(ERROR, errcode_for_file_access(), errmsg("could not read events from a temporary file: %m"));
+			ereport(ERROR, errcode_for_file_access(),
+					errmsg("could not read events from a temporary file: %m"));
 		visited = visit_frames(data, length, visit, argument);
 		if (visited == 0)
 		{

@@ -39,7 +39,8 @@ evict_relay(const char *name)
 	for (int waited = 0; waited < EVICTION_TIMEOUT_MS && shared_relay_pid(database) != 0;
 		 waited += EVICTION_POLL_MS)
 	{
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, EVICTION_POLL_MS, PG_WAIT_EXTENSION);
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, EVICTION_POLL_MS,
+				  PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
@@ -119,8 +120,8 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree, Proces
 
 	/* Other statements can end transactions, and with them the memory of their own parse tree. */
 	bool sets_database = IsA(statement, AlterDatabaseSetStmt);
-	bool commits_prepared =
-		IsA(statement, TransactionStmt) && ((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
+	bool commits_prepared = IsA(statement, TransactionStmt) &&
+							((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
 
 	before(statement);
 	next_hook(plan, text, read_only_tree, context, parameters, environment, destination, completion);

@@ -62,8 +62,8 @@ warn_once_if_nothing_publishes(void)
 	else
 		return;
 	warned = true;
-	ereport(WARNING, errcode(ERRCODE_WARNING), errmsg("events are stored but not published, because %s", cause),
-			errhint("%s", fix));
+	ereport(WARNING, errcode(ERRCODE_WARNING),
+			errmsg("events are stored but not published, because %s", cause), errhint("%s", fix));
 }
 
 static int32
@@ -73,11 +73,12 @@ checked_size(EventRow row)
 
 	event_row_record(row, &record);
 	if (record.size > settings.max_event_size)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("event of " INT64_FORMAT " bytes is larger than outbox.max_event_size (%d bytes)",
-					   record.size, settings.max_event_size),
-				errdetail("The key, the value and the headers count."),
-				errhint("Send a reference to the data, or raise the setting and the topic's max.message.bytes."));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("event of " INT64_FORMAT " bytes is larger than outbox.max_event_size (%d bytes)",
+				   record.size, settings.max_event_size),
+			errdetail("The key, the value and the headers count."),
+			errhint("Send a reference to the data, or raise the setting and the topic's max.message.bytes."));
 	return (int32) record.size;
 }
 
@@ -99,7 +100,7 @@ emit_row(EventRow row)
 	buffer_append(row);
 }
 
-Value
+EncodedValue
 emit_encode_argument(FunctionCallInfo fcinfo, int argument)
 {
 	FmgrInfo *site = fcinfo->flinfo;
@@ -122,7 +123,7 @@ emit_topic_argument(FunctionCallInfo fcinfo, int argument)
 }
 
 static void
-set_value(EventRow row, Value value)
+set_value(EventRow row, EncodedValue value)
 {
 	event_row_set(row, COLUMN_VALUE, value.bytes);
 	event_row_set(row, COLUMN_FORMAT, CharGetDatum((char) value.format));
@@ -138,7 +139,8 @@ take_payload(EventRow row, FunctionCallInfo fcinfo)
 				errdetail("A record without a value deletes its key from a compacted topic."),
 				errhint("To send one on purpose, pass a key and tombstone => true."));
 	if (tombstone && !PG_ARGISNULL(ARGUMENT_PAYLOAD))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("a tombstone's payload must be NULL"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a tombstone's payload must be NULL"));
 	if (tombstone && PG_ARGISNULL(ARGUMENT_KEY))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("a tombstone needs a key"));
 
@@ -202,7 +204,8 @@ outbox_emit(PG_FUNCTION_ARGS)
 	take_payload(row, fcinfo);
 	event_row_set(row, COLUMN_CREATED_AT, TimestampTzGetDatum(now));
 	event_row_set(row, COLUMN_ID,
-				  PG_ARGISNULL(ARGUMENT_ID) ? UUIDPGetDatum(uuid7_generate(now)) : PG_GETARG_DATUM(ARGUMENT_ID));
+				  PG_ARGISNULL(ARGUMENT_ID) ? UUIDPGetDatum(uuid7_generate(now))
+											: PG_GETARG_DATUM(ARGUMENT_ID));
 	context_apply(row);
 	emit_row(row);
 	return row.values[COLUMN_ID];
@@ -235,7 +238,7 @@ outbox_emit_again(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(1))
 		take_text(row, COLUMN_TOPIC, fcinfo->args[1]);
 	if (!PG_ARGISNULL(2))
-		set_value(row, (Value){PointerGetDatum(PG_GETARG_BYTEA_PP(2)), PG_GETARG_CHAR(3)});
+		set_value(row, (EncodedValue){PointerGetDatum(PG_GETARG_BYTEA_PP(2)), PG_GETARG_CHAR(3)});
 	if (PG_GETARG_BOOL(4))
 	{
 		mark_replayed(row);

@@ -5,7 +5,7 @@
 #include "format/value.h"
 #include "store/event_row.h"
 
-extern Value emit_encode_argument(FunctionCallInfo fcinfo, int argument);
+extern EncodedValue emit_encode_argument(FunctionCallInfo fcinfo, int argument);
 extern Bytes emit_topic_argument(FunctionCallInfo fcinfo, int argument);
 extern void emit_row(EventRow row);
 

@@ -53,14 +53,14 @@ Datum
 outbox_retry(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery retry = {"SELECT outbox._retry($1, $2, $3, $4, $5)",
-								{TEXTARRAYOID, UUIDOID, BYTEAOID, CHAROID, TEXTOID}};
+								   {TEXTARRAYOID, UUIDOID, BYTEAOID, CHAROID, TEXTOID}};
 	NullableDatum arguments[] = {operable_patterns(), required(fcinfo, 0, "id"), SQL_NULL, SQL_NULL,
 								 fcinfo->args[2]};
 
 	if (!PG_ARGISNULL(1))
 	{
 		/* Encoded as the caller: a cast to json can run the caller's own code. */
-		Value value = emit_encode_argument(fcinfo, 1);
+		EncodedValue value = emit_encode_argument(fcinfo, 1);
 
 		arguments[2] = SQL_ARGUMENT(value.bytes);
 		arguments[3] = SQL_ARGUMENT(CharGetDatum((char) value.format));
@@ -89,7 +89,8 @@ outbox_discard(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery discard = {"SELECT outbox._discard($1, $2, $3)", {TEXTARRAYOID, UUIDOID, TEXTOID}};
 
-	return change(&discard, (NullableDatum[]){operable_patterns(), required(fcinfo, 0, "id"), fcinfo->args[1]});
+	return change(&discard,
+				  (NullableDatum[]){operable_patterns(), required(fcinfo, 0, "id"), fcinfo->args[1]});
 }
 
 PG_FUNCTION_INFO_V1(outbox_discard_all);
@@ -121,7 +122,7 @@ Datum
 outbox_replay(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery replay = {"SELECT outbox._replay($1, $2, $3, $4)",
-								 {TEXTOID, TIMESTAMPTZOID, TIMESTAMPTZOID, TEXTOID}};
+									{TEXTOID, TIMESTAMPTZOID, TIMESTAMPTZOID, TEXTOID}};
 
 	require_topic(fcinfo, 0);
 	required(fcinfo, 1, "since");
@@ -134,7 +135,8 @@ PG_FUNCTION_INFO_V1(outbox_configure_topic);
 Datum
 outbox_configure_topic(PG_FUNCTION_ARGS)
 {
-	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3)", {TEXTOID, TEXTOID, INT4OID}};
+	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3)",
+									   {TEXTOID, TEXTOID, INT4OID}};
 	Bytes pattern = bytes_of_varlena(required(fcinfo, 0, "topic").value);
 
 	topic_name_check_pattern(pattern);
@@ -168,6 +170,7 @@ PG_FUNCTION_INFO_V1(outbox_resume);
 Datum
 outbox_resume(PG_FUNCTION_ARGS)
 {
-	return change_all_topics("DELETE FROM outbox.pauses; SELECT outbox._adopt() "
-							 "WHERE EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin())");
+	return change_all_topics(
+		"DELETE FROM outbox.pauses; SELECT outbox._adopt() "
+		"WHERE EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin())");
 }

@@ -24,7 +24,8 @@ wait_until(bool (*holds)(void *), void *argument, TimestampTz deadline)
 
 		if (left <= 0)
 			return false;
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, Min(pause, left), PG_WAIT_EXTENSION);
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, Min(pause, left),
+				  PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
@@ -49,9 +50,9 @@ static NullableDatum
 position_of(NullableDatum id)
 {
 	static const SqlQuery find = {"SELECT coalesce((SELECT max(position) FROM outbox._unsent WHERE id = $1), "
-							   "(SELECT position FROM outbox.log WHERE id = $1 LIMIT 1))",
-							   {UUIDOID},
-							   true};
+								  "(SELECT position FROM outbox.log WHERE id = $1 LIMIT 1))",
+								  {UUIDOID},
+								  true};
 	NullableDatum position = sql_value(&find, &id);
 
 	if (position.isnull)
@@ -76,8 +77,8 @@ outbox_wait(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("cannot wait in a transaction that has emitted"),
 				errdetail("Its events are published only after it commits."), errhint("COMMIT first."));
-	deadline =
-		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), PG_GETARG_DATUM(0));
+	deadline = DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
+								   PG_GETARG_DATUM(0));
 
 	if (PG_ARGISNULL(1))
 		range[1] = sql_value(&newest, range);
@@ -100,7 +101,8 @@ ask_relay_to_probe(void)
 	if (shared_own_database() == NULL || RecoveryInProgress())
 		return false;
 	probe = shared_signal(shared_own_database(), SIGNAL_PROBE);
-	return wait_until(probe_answered, &probe, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CHECK_TIMEOUT_MS));
+	return wait_until(probe_answered, &probe,
+					  TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CHECK_TIMEOUT_MS));
 }
 
 static void

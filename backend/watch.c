@@ -137,13 +137,11 @@ outbox_relay(PG_FUNCTION_ARGS)
 	};
 	RelayReport report;
 	int pid = read_report(&report);
-	Datum values[] = {CStringGetTextDatum(states[report.state]),
-					  Int32GetDatum(pid),
-					  CStringGetTextDatum(report.last_error),
-					  CStringGetTextDatum(report.config_error),
-					  Int32GetDatum(report.stalled_partitions),
-					  BoolGetDatum(shared != NULL)};
-	bool nulls[] = {false, pid == 0, report.last_error[0] == '\0', report.config_error[0] == '\0', false, false};
+	Datum values[] = {CStringGetTextDatum(states[report.state]), Int32GetDatum(pid),
+					  CStringGetTextDatum(report.last_error),	 CStringGetTextDatum(report.config_error),
+					  Int32GetDatum(report.stalled_partitions),	 BoolGetDatum(shared != NULL)};
+	bool nulls[] = {false, pid == 0, report.last_error[0] == '\0', report.config_error[0] == '\0',
+					false, false};
 
 	return make_row(fcinfo, values, nulls);
 }

@@ -5,8 +5,8 @@
 static bool
 is_legal(char c)
 {
-	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' || c == '_' ||
-		   c == '-';
+	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' ||
+		   c == '_' || c == '-';
 }
 
 /* The name itself stays out of the message: it may hold anything, line breaks included. */

@@ -21,12 +21,14 @@ value_encoder(Oid type, MemoryContext lifetime)
 	ValueEncoder *encoder = palloc(sizeof(ValueEncoder));
 
 	if (!OidIsValid(type))
-		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_DATATYPE), errmsg("could not determine the payload's type"));
+		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_DATATYPE),
+				errmsg("could not determine the payload's type"));
 	encoder->base_type = getBaseType(type);
 	/* to_json() learns its argument's type from the expression that calls it. */
 	fmgr_info(F_TO_JSON, &encoder->to_json);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSON, JSONOID, list_make1(makeNullConst(type, -1, InvalidOid)),
-											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSON, JSONOID,
+											 list_make1(makeNullConst(type, -1, InvalidOid)), InvalidOid,
+											 InvalidOid, COERCE_EXPLICIT_CALL),
 					   &encoder->to_json);
 	MemoryContextSwitchTo(caller);
 	return encoder;
@@ -57,23 +59,23 @@ jsonb_text(Datum payload)
 	return PointerGetDatum(text.data);
 }
 
-Value
+EncodedValue
 value_encode(ValueEncoder *encoder, Datum payload)
 {
 	switch (encoder->base_type)
 	{
 		case BYTEAOID:
-			return (Value){PointerGetDatum(PG_DETOAST_DATUM_PACKED(payload)), VALUE_BINARY};
+			return (EncodedValue){PointerGetDatum(PG_DETOAST_DATUM_PACKED(payload)), VALUE_BINARY};
 		case TEXTOID:
 		case VARCHAROID:
 		case BPCHAROID:
-			return (Value){utf8_bytea(payload), VALUE_TEXT};
+			return (EncodedValue){utf8_bytea(payload), VALUE_TEXT};
 		case JSONOID:
-			return (Value){utf8_bytea(payload), VALUE_JSON};
+			return (EncodedValue){utf8_bytea(payload), VALUE_JSON};
 		case JSONBOID:
-			return (Value){utf8_bytea(jsonb_text(payload)), VALUE_JSON};
+			return (EncodedValue){utf8_bytea(jsonb_text(payload)), VALUE_JSON};
 		default:
-			return (Value){utf8_bytea(FunctionCall1(&encoder->to_json, payload)), VALUE_JSON};
+			return (EncodedValue){utf8_bytea(FunctionCall1(&encoder->to_json, payload)), VALUE_JSON};
 	}
 }
 

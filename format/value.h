@@ -14,17 +14,17 @@ typedef enum ValueFormat
 	VALUE_BINARY = 'b'
 } ValueFormat;
 
-typedef struct Value
+typedef struct EncodedValue
 {
 	Datum bytes; /* a bytea; UTF-8 unless binary */
 	ValueFormat format;
-} Value;
+} EncodedValue;
 
 /* Remembers how one call site's payload type is encoded. */
 typedef struct ValueEncoder ValueEncoder;
 
 extern ValueEncoder *value_encoder(Oid type, MemoryContext lifetime);
-extern Value value_encode(ValueEncoder *encoder, Datum payload);
+extern EncodedValue value_encode(ValueEncoder *encoder, Datum payload);
 extern Jsonb *value_as_jsonb(Bytes value, ValueFormat format);
 
 #endif

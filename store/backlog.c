@@ -25,8 +25,9 @@ current_tally(Database *database, const Cursors *cursors)
 	SpinLockAcquire(&database->mutex);
 	tally = database->tally;
 	SpinLockRelease(&database->mutex);
-	return tally.generation == empty.generation && tally.from == empty.from && tally.upto > tally.from ? tally
-																									   : empty;
+	return tally.generation == empty.generation && tally.from == empty.from && tally.upto > tally.from
+			   ? tally
+			   : empty;
 }
 
 /* Adds the reader's next rows to the tally. False if more remain. */

@@ -108,7 +108,8 @@ read_cursor(TupleTableSlot *row, void *argument)
 	cache.restored |= DatumGetInt64(row->tts_values[CURSOR_ADOPTED_BY]) != cache.origin;
 	cache.highest_cursor = Max(cache.highest_cursor, DatumGetInt64(row->tts_values[CURSOR_POSITION]));
 	if (DatumGetInt64(row->tts_values[CURSOR_ORIGIN]) == cache.origin)
-		cache.open_segment = (int16) ((uint16) DatumGetInt16(row->tts_values[CURSOR_SEGMENT]) % RING_SEGMENTS);
+		cache.open_segment =
+			(int16) ((uint16) DatumGetInt16(row->tts_values[CURSOR_SEGMENT]) % RING_SEGMENTS);
 }
 
 static void

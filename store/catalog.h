@@ -22,9 +22,9 @@ typedef struct Catalog
 	LogTable tables[RING_SEGMENTS - SEGMENT_PARKED];
 	TupleDesc columns;
 
-	int64 origin;		 /* marks the rows that this database writes */
-	int16 open_segment;	 /* takes new rows */
-	bool restored;		 /* another database's events are here, and nobody has adopted them */
+	int64 origin;		  /* marks the rows that this database writes */
+	int16 open_segment;	  /* takes new rows */
+	bool restored;		  /* another database's events are here, and nobody has adopted them */
 	int64 highest_cursor; /* as of the rereading */
 } Catalog;
 

@@ -111,7 +111,8 @@ log_writer_append(LogWriter *writer, HeapTupleData *tuples, int count)
 	table_multi_insert(writer->table, writer->slots, count, GetCurrentCommandId(true), 0, writer->bulk);
 	for (int i = 0; i < count; i++)
 	{
-		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL, false);
+		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL,
+							  false);
 		ExecClearTuple(writer->slots[i]);
 	}
 	MemoryContextSwitchTo(caller);

@@ -38,6 +38,6 @@ settings_define(void)
 	define_number("outbox.retention", "Least time that published and discarded events stay.",
 				  &settings.retention, SECONDS_PER_DAY, INT_MAX, GUC_UNIT_S);
 	DefineCustomIntVariable("outbox.max_relays", "Most databases that publish at once; more take turns.",
-							"0 means half of the worker slots that the launchers leave.", &settings.max_relays,
-							0, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+							"0 means half of the worker slots that the launchers leave.",
+							&settings.max_relays, 0, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
 }

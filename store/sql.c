@@ -27,8 +27,9 @@ execute(const SqlQuery *query, const NullableDatum *arguments)
 		nulls[count] = arguments[count].isnull ? 'n' : ' ';
 	}
 	plan = SPI_prepare(query->text, count, types);
-	result = SPI_execute_snapshot(plan, values, nulls, query->sees_latest ? GetLatestSnapshot() : InvalidSnapshot,
-								  InvalidSnapshot, false, true, 0);
+	result =
+		SPI_execute_snapshot(plan, values, nulls, query->sees_latest ? GetLatestSnapshot() : InvalidSnapshot,
+							 InvalidSnapshot, false, true, 0);
 	if (result < 0)
 		elog(ERROR, "could not run \"%s\": %s", query->text, SPI_result_code_string(result));
 }
@@ -58,8 +59,8 @@ sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler ha
 
 	GetUserIdAndSecContext(&caller, &security);
 	SetUserIdAndSecContext(owner, security | SECURITY_LOCAL_USERID_CHANGE);
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-					  false);
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+					  0, false);
 	SPI_connect();
 	execute(query, arguments);
 	if (SPI_tuptable != NULL)

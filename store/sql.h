@@ -16,7 +16,8 @@ typedef struct SqlQuery
 /* Called for each row of a result, in a memory context that ends with the query. */
 typedef void (*SqlRowHandler)(const Datum *values, const bool *nulls, void *argument);
 
-extern void sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler handle, void *argument);
+extern void sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler handle,
+					 void *argument);
 extern NullableDatum sql_value(const SqlQuery *query, const NullableDatum *arguments);
 extern NullableDatum sql_run(const char *text);
 
