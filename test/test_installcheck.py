@@ -18,7 +18,9 @@ def results(request):
         address = {"PGHOST": HOST, "PGPORT": str(server.port), "PGUSER": SUPERUSER}
         # One at a time, since make would stop at the first suite that fails.
         for other_suite in ("ISOLATION", "REGRESS"):
-            run = install.make("installcheck", f"{other_suite}=", f"REGRESS_OUTPUT={output}", environment=address)
+            run = install.make(
+                "installcheck", f"{other_suite}=", f"REGRESS_OUTPUT={output}", environment=address
+            )
             print(run.stdout)
         yield output / "results"
 
