@@ -589,7 +589,7 @@ CREATE FUNCTION outbox.metrics() RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH status AS MATERIALIZED (TABLE outbox.status), topics AS MATERIALIZED (TABLE outbox.topic_stats),
     samples (name, type, help, label, value) AS (
-        SELECT 'state', 'gauge', '1 for the current state of the relay.', format(',state="%s"', s), (s = state)::integer
+        SELECT 'state_active', 'gauge', '1 for the current state of the relay.', format(',state="%s"', s), (s = state)::integer
         FROM status, unnest('{running,degraded,paused,broker_unavailable,auth_failed,not_configured,restored,standby,stopped}'::text[]) s
         UNION ALL
         SELECT name, type, help, '', value FROM status, LATERAL (VALUES
