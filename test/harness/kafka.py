@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka import admin as api
+from confluent_kafka import admin as admin_module
+from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from harness import kafka_security
@@ -21,6 +22,8 @@ from harness.java import QUICK_START, JavaProcess, listener_port, property_text,
 from harness.waiting import wait_for
 
 FULL_JIT = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")  # as kafka-server-start.sh
+
+api: Any = admin_module  # its type hints export few of its classes
 
 # Tests stop brokers on purpose, so the clients' complaints are noise.
 _quiet = logging.getLogger("harness.kafka")
@@ -57,7 +60,7 @@ class Kafka:
         self._controller_port = listener_port()
         self._processes: dict[int, JavaProcess] = {}
         self._frozen: set[int] = set()
-        self._admin: api.AdminClient | None = None
+        self._admin: AdminClient | None = None
         self.bootstrap = self.listener("PLAINTEXT")
 
     def __enter__(self) -> "Kafka":
@@ -88,9 +91,9 @@ class Kafka:
         return ",".join(f"127.0.0.1:{ports[name.upper()]}" for ports in self._ports.values())
 
     @property
-    def admin(self) -> api.AdminClient:
+    def admin(self) -> AdminClient:
         if self._admin is None:
-            self._admin = api.AdminClient(self._client_settings())
+            self._admin = AdminClient(self._client_settings())
         return self._admin
 
     def start(self, node: int | None = None) -> None:
@@ -248,7 +251,7 @@ class Kafka:
             "sasl.username": name,
             "sasl.password": password,
         }
-        client = api.AdminClient(self._client_settings() | login)
+        client = AdminClient(self._client_settings() | login)
         self._await(lambda: bool(client.list_topics(timeout=2).brokers), f"the login of {name}")
 
     def deny_write(self, topic: str) -> None:
@@ -265,10 +268,10 @@ class Kafka:
         self._await_acls(topic, 0)
 
     @staticmethod
-    def _acl_subject(topic: str) -> tuple[api.ResourceType, str, api.ResourcePatternType, str, str]:
+    def _acl_subject(topic: str) -> tuple[object, ...]:
         return api.ResourceType.TOPIC, topic, api.ResourcePatternType.LITERAL, "User:*", "*"
 
-    def _acl_filter(self, topic: str) -> api.AclBindingFilter:
+    def _acl_filter(self, topic: str) -> Any:
         return api.AclBindingFilter(
             *self._acl_subject(topic), api.AclOperation.ANY, api.AclPermissionType.ANY
         )
