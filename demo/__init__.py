@@ -1,0 +1,1 @@
+"""`make demo`: a shop's orders, from SQL to a Kafka consumer."""
