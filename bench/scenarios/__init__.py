@@ -1,0 +1,25 @@
+"""The scenarios. The first two are races; the others measure only the extension."""
+
+from collections.abc import Callable
+
+from bench.lab import Lab
+from bench.report import Report
+from bench.scenarios import (
+    big_transaction,
+    drain,
+    held_snapshot,
+    hot_key,
+    latency,
+    missing_topic,
+    small_limit,
+)
+
+ALL: dict[str, Callable[[Lab, Report], None]] = {
+    "drain": drain.run,
+    "latency": latency.run,
+    "hot-key": hot_key.run,
+    "small-limit": small_limit.run,
+    "missing-topic": missing_topic.run,
+    "held-snapshot": held_snapshot.run,
+    "big-transaction": big_transaction.run,
+}

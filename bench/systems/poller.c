@@ -1,0 +1,63 @@
+/*
+ * poller SERVERS DSN CLAIM PAUSE_MS always|idle LINGER_MS
+ *
+ * Claims a batch of (topic, key, id, value), sends it, waits for Kafka and
+ * commits, until it is killed. It is in C so that the race measures the design
+ * and not a language.
+ */
+#include <err.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <libpq-fe.h>
+
+#include "producer.h"
+
+static PGresult *
+checked(PGconn *connection, PGresult *result)
+{
+	if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK)
+		errx(1, "%s", PQerrorMessage(connection));
+	return result;
+}
+
+static int
+relay_batch(PGconn *connection, rd_kafka_t *producer)
+{
+	PGresult *batch;
+	int count;
+
+	PQclear(checked(connection, PQexec(connection, "BEGIN")));
+	batch = checked(connection, PQexecPrepared(connection, "claim", 0, NULL, NULL, NULL, 0));
+	count = PQntuples(batch);
+	for (int row = 0; row < count; row++)
+		producer_send(producer, PQgetvalue(batch, row, 0), PQgetvalue(batch, row, 1),
+					  PQgetvalue(batch, row, 2), PQgetvalue(batch, row, 3));
+	producer_flush(producer);
+	PQclear(batch);
+	PQclear(checked(connection, PQexec(connection, "COMMIT")));
+	return count;
+}
+
+int
+main(int argc, char **argv)
+{
+	rd_kafka_t *producer;
+	PGconn *connection;
+	int pause_ms;
+	bool always_pause;
+
+	if (argc != 7)
+		errx(2, "usage: poller SERVERS DSN CLAIM PAUSE_MS always|idle LINGER_MS");
+	producer = producer_open(argv[1], argv[6]);
+	connection = PQconnectdb(argv[2]);
+	PQclear(checked(connection, PQprepare(connection, "claim", argv[3], 0, NULL)));
+	pause_ms = (int) strtol(argv[4], NULL, 10);
+	always_pause = strcmp(argv[5], "always") == 0;
+
+	for (;;)
+		if (relay_batch(connection, producer) == 0 || always_pause)
+			poll(NULL, 0, pause_ms);
+}
