@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka import admin as admin_module
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewPartitions, NewTopic
@@ -186,9 +186,15 @@ class Kafka:
     ) -> Iterator[Consumer]:
         """A consumer at the start of the topic."""
         chosen = self.partitions(topic) if partitions is None else partitions
-        own = {"group.id": "harness", "enable.auto.commit": False, "fetch.wait.max.ms": 20}
+        own = {
+            "group.id": "harness",
+            "enable.auto.commit": False,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": 20,
+        }
         with closing(Consumer(self._client_settings() | own | _dotted(settings))) as consumer:
-            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in chosen])
+            # OFFSET_BEGINNING would cost every read librdkafka's half-second lookup backoff.
+            consumer.assign([TopicPartition(topic, partition, 0) for partition in chosen])
             yield consumer
 
     def read(
