@@ -342,6 +342,30 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._settle IS 'Internal: stores outcomes, and returns where events became ready';
 
+CREATE FUNCTION outbox._marked(most integer) RETURNS outbox._outcome[]
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT ROW(position, segment, revision, state, lane, NULL, NULL, false)::outbox._outcome
+                 FROM outbox.parked WHERE state IN ('discarded', 'erased') LIMIT most FOR UPDATE SKIP LOCKED)
+$$;
+COMMENT ON FUNCTION outbox._marked IS 'Internal: locks parked events that operators have given up, as outcomes';
+
+-- Skips from queue to queue in the index, however long they are.
+CREATE VIEW outbox._ready_queues AS
+    WITH RECURSIVE heads AS (
+        (SELECT topic, queue, position FROM outbox.parked WHERE state = 'ready' ORDER BY topic, queue, position LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM heads h, LATERAL (
+            SELECT topic, queue, position FROM outbox.parked p
+            WHERE state = 'ready' AND (p.topic, p.queue) >= (h.topic, h.queue + 1)
+            ORDER BY topic, queue, position LIMIT 1) next)
+    TABLE heads;
+COMMENT ON VIEW outbox._ready_queues IS 'Internal: the first ready event of each topic and stalled partition';
+
+CREATE VIEW outbox._troubled_topics AS
+    SELECT topic, bool_or(holds_topic) IS TRUE AS held FROM outbox.parked
+    WHERE state IN ('retrying', 'failed', 'discarded', 'erased') GROUP BY topic;
+COMMENT ON VIEW outbox._troubled_topics IS 'Internal: the topics with refused events, and whether one holds the whole topic';
+
 CREATE FUNCTION outbox._save_cursor(reached bigint, topics text[], events bigint[], bytes bigint[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -183,7 +183,8 @@ need_of(Candidate *candidate, TimestampTz now)
 	if (!candidate->visited)
 		return NEED_URGENT;
 	if (database == NULL)
-		return TimestampDifferenceExceeds(candidate->started_at, now, LOOK_AGAIN_MS) ? NEED_URGENT : NEED_NONE;
+		return TimestampDifferenceExceeds(candidate->started_at, now, LOOK_AGAIN_MS) ? NEED_URGENT
+																					 : NEED_NONE;
 
 	SpinLockAcquire(&database->mutex);
 	installed = database->installed;
@@ -269,7 +270,8 @@ ask_to_yield(int count)
 static int
 compare_last_start(const ListCell *a, const ListCell *b)
 {
-	return timestamp_cmp_internal(((Candidate *) lfirst(a))->started_at, ((Candidate *) lfirst(b))->started_at);
+	return timestamp_cmp_internal(((Candidate *) lfirst(a))->started_at,
+								  ((Candidate *) lfirst(b))->started_at);
 }
 
 /* Returns how many with this need found no slot. */

@@ -1,0 +1,310 @@
+#include "compat.h"
+
+#include "utils/memutils.h"
+
+#include "bgworker/client_config.h"
+#include "bgworker/producer.h"
+#include "bgworker/report.h"
+#include "bgworker/wakeup.h"
+
+/* Records that a retired producer still delivers meanwhile need not be sent twice. */
+#define RETIREMENT_MS 1000
+#define FIRST_REBUILD_DELAY_MS 25
+#define LONGEST_REBUILD_DELAY_MS 2000
+
+typedef struct Post
+{
+	Producer *producer;
+	Millis rebuild_at;
+	Millis rebuild_delay;
+} Post;
+
+static ClientConfig *config;
+static Post posts[PRODUCER_ROLES];
+static List *producers; /* retired ones too */
+
+static Producer *
+create(const ClientConfig *from, ProducerRole role)
+{
+	static uint64 serial;
+	rd_kafka_conf_t *conf = client_config_build(from);
+	char error[ERROR_TEXT_SIZE];
+	MemoryContext caller;
+	Producer *producer;
+	rd_kafka_t *client;
+
+	rd_kafka_conf_set(conf, "enable.gapless.guarantee", role == PRODUCER_FAST ? "true" : "false", NULL, 0);
+	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR |
+									   RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH);
+	client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
+	if (client == NULL)
+	{
+		rd_kafka_conf_destroy(conf);
+		client_config_redact(from, error);
+		report_config_error(psprintf("librdkafka refuses outbox.kafka_config_file: %s", error));
+		return NULL;
+	}
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	producer = palloc(sizeof(Producer));
+	*producer = (Producer){
+		.client = client, .events = rd_kafka_queue_get_main(client), .role = role, .serial = ++serial};
+	producers = lappend(producers, producer);
+	MemoryContextSwitchTo(caller);
+	rd_kafka_queue_io_event_enable(producer->events, wakeup_descriptor(), "", 1);
+	/* An event that is already queued wakes nobody. */
+	timer_run_again();
+	return producer;
+}
+
+/* False, with the cause reported, for a bad file. */
+static bool
+load_config(ClientConfig **loaded)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile bool valid = true;
+
+	PG_TRY();
+	{
+		*loaded = client_config_load();
+	}
+	PG_CATCH();
+	{
+		const char *message;
+
+		MemoryContextSwitchTo(caller);
+		message = CopyErrorData()->message;
+		FlushErrorState();
+		report_config_error(message);
+		valid = false;
+	}
+	PG_END_TRY();
+	return valid;
+}
+
+static void
+adopt_config(ClientConfig *loaded, Producer *fast)
+{
+	producer_retire_all(false);
+	if (config != NULL)
+		client_config_free(config);
+	config = loaded;
+	memset(posts, 0, sizeof(posts));
+	posts[PRODUCER_FAST].producer = fast;
+}
+
+/* Reads the settings and the file. A bad file keeps the old clients. */
+void
+producer_configure(void)
+{
+	ClientConfig *loaded = NULL;
+	Producer *fast;
+
+	if (!load_config(&loaded))
+		return;
+	if (loaded == NULL)
+	{
+		adopt_config(NULL, NULL);
+		report_config_error("outbox.bootstrap_servers is not set");
+		return;
+	}
+	if (config != NULL && client_config_equal(config, loaded))
+	{
+		client_config_free(loaded);
+		report_config_error(NULL);
+		return;
+	}
+	fast = create(loaded, PRODUCER_FAST);
+	if (fast == NULL)
+	{
+		client_config_free(loaded);
+		return;
+	}
+	adopt_config(loaded, fast);
+	report_config_error(NULL);
+}
+
+bool
+producer_is_configured(void)
+{
+	return config != NULL;
+}
+
+static void
+delay_rebuild(Post *post)
+{
+	post->rebuild_at = timer_now + post->rebuild_delay;
+	post->rebuild_delay = Min(Max(2 * post->rebuild_delay, FIRST_REBUILD_DELAY_MS), LONGEST_REBUILD_DELAY_MS);
+	timer_wake_at(post->rebuild_at);
+}
+
+/* NULL while none can be had. */
+Producer *
+producer_get(ProducerRole role)
+{
+	Post *post = &posts[role];
+
+	if (post->producer == NULL && config != NULL && timer_due(post->rebuild_at))
+	{
+		post->producer = create(config, role);
+		if (post->producer == NULL)
+			delay_rebuild(post);
+	}
+	return post->producer;
+}
+
+/* NULL if the client refuses the name. */
+rd_kafka_topic_t *
+producer_topic(Producer *producer, const char *name, TopicHandle *cached)
+{
+	MemoryContext caller;
+
+	if (cached->serial == producer->serial)
+		return cached->handle;
+	cached->handle = rd_kafka_topic_new(producer->client, name, NULL);
+	if (cached->handle == NULL)
+		return NULL;
+	cached->serial = producer->serial;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	producer->topic_handles = lappend(producer->topic_handles, cached->handle);
+	MemoryContextSwitchTo(caller);
+	return cached->handle;
+}
+
+/* Its queue is not purged: a record in flight could then overtake one that awaits a retry. */
+void
+producer_retire(Producer *producer)
+{
+	Post *post = &posts[producer->role];
+
+	if (producer->retired)
+		return;
+	producer->retired = true;
+	producer->abandon_at = timer_now + RETIREMENT_MS;
+	post->producer = NULL;
+	if (producer->answered)
+		post->rebuild_delay = 0;
+	delay_rebuild(post);
+}
+
+void
+producer_retire_all(bool abandon)
+{
+	ListCell *cell;
+
+	for (int role = 0; role < PRODUCER_ROLES; role++)
+		if (posts[role].producer != NULL)
+			producer_retire(posts[role].producer);
+	if (abandon)
+		foreach(cell, producers)
+			((Producer *) lfirst(cell))->abandon_at = timer_now;
+}
+
+static void
+handle_error(Producer *producer, rd_kafka_event_t *event, ClientErrorHandler on_error)
+{
+	rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+	char text[ERROR_TEXT_SIZE];
+
+	if (producer->retired)
+		return;
+	strlcpy(text, rd_kafka_event_error_string(event), sizeof(text));
+	if (rd_kafka_event_error_is_fatal(event))
+	{
+		code = rd_kafka_fatal_error(producer->client, text, sizeof(text));
+		producer_retire(producer);
+	}
+	client_config_redact(config, text);
+	on_error(code, text);
+}
+
+static void
+refresh_token(Producer *producer, ClientErrorHandler on_error)
+{
+	char error[ERROR_TEXT_SIZE];
+
+	if (!producer->retired && !client_config_refresh_token(config, producer->client, error, sizeof(error)))
+		on_error(RD_KAFKA_RESP_ERR__AUTHENTICATION, error);
+}
+
+static void
+poll_events(Producer *producer, DeliveryHandler on_delivery, ClientErrorHandler on_error)
+{
+	rd_kafka_event_t *event;
+
+	while ((event = rd_kafka_queue_poll(producer->events, 0)) != NULL)
+	{
+		const rd_kafka_message_t *message;
+
+		switch (rd_kafka_event_type(event))
+		{
+			case RD_KAFKA_EVENT_DR:
+				while ((message = rd_kafka_event_message_next(event)) != NULL)
+					on_delivery(message->_private, message->err);
+				break;
+			case RD_KAFKA_EVENT_ERROR:
+				handle_error(producer, event, on_error);
+				break;
+			case RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH:
+				refresh_token(producer, on_error);
+				break;
+			default:
+				break;
+		}
+		rd_kafka_event_destroy(event);
+	}
+}
+
+void
+producer_poll_all(DeliveryHandler on_delivery, ClientErrorHandler on_error)
+{
+	ListCell *cell;
+
+	foreach(cell, producers)
+		if (!producer_is_abandoned(lfirst(cell)))
+			poll_events(lfirst(cell), on_delivery, on_error);
+}
+
+static void *
+destroy_client(void *client)
+{
+	rd_kafka_destroy(client);
+	return NULL;
+}
+
+/* In a thread, since a client that is resolving a name takes as long as that does. */
+static bool
+destroy(Producer *producer)
+{
+	ListCell *cell;
+
+	producer->abandon_at = timer_now;
+	foreach(cell, producer->topic_handles)
+		rd_kafka_topic_destroy(lfirst(cell));
+	list_free(producer->topic_handles);
+	producer->topic_handles = NIL;
+	if (producer->events != NULL)
+	{
+		rd_kafka_queue_io_event_enable(producer->events, -1, NULL, 0);
+		rd_kafka_queue_destroy(producer->events);
+	}
+	producer->events = NULL;
+	return wakeup_start_thread(destroy_client, producer->client);
+}
+
+void
+producer_destroy_unused(void)
+{
+	ListCell *cell;
+
+	foreach(cell, producers)
+	{
+		Producer *producer = lfirst(cell);
+
+		if (producer->retired && producer->flights == 0 && producer->lookups == 0 && destroy(producer))
+		{
+			producers = foreach_delete_current(producers, cell);
+			pfree(producer);
+		}
+	}
+}

@@ -1,0 +1,158 @@
+/* The relay as a server process: how it connects, takes its post in shared memory, and exits. */
+#include "compat.h"
+
+#include <unistd.h>
+
+#include "access/xact.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "utils/timestamp.h"
+
+#include "bgworker/relay.h"
+#include "store/catalog.h"
+#include "store/shared.h"
+
+PGDLLEXPORT void outbox_relay_main(Datum argument);
+
+static bool keep_report;
+
+/* Whatever the database or the server sets. */
+static void
+pin_settings(void)
+{
+	static const char *const pinned[][2] = {
+		{"search_path", "pg_catalog, pg_temp"},
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		{"session_replication_role", "origin"},
+		{"statement_timeout", "0"},
+		/* A user's lock on a row must hold up no other event. */
+		{"lock_timeout", "20ms"},
+		/* A lost cursor or outcome only repeats an event. */
+		{"synchronous_commit", "off"},
+		{"jit", "off"},
+		{"max_parallel_workers_per_gather", "0"},
+		/* Its tables grow and empty faster than their statistics follow. */
+		{"plan_cache_mode", "force_custom_plan"},
+		{"enable_seqscan", "off"},
+		{"enable_hashjoin", "off"},
+		{"enable_mergejoin", "off"},
+		{"enable_bitmapscan", "off"},
+		{"enable_indexscan", "on"},
+		{"enable_nestloop", "on"},
+		{"transaction_timeout", "0"},
+		{"application_name", "outbox relay"},
+	};
+
+	for (int i = 0; i < lengthof(pinned); i++)
+		if (GetConfigOption(pinned[i][0], true, false) != NULL)
+			SetConfigOption(pinned[i][0], pinned[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+static bool
+is_installed(void)
+{
+	bool installed;
+
+	StartTransactionCommand();
+	installed = catalog_is_installed();
+	CommitTransactionCommand();
+	return installed;
+}
+
+static void
+tell_launcher(Database *database, bool installed, uint64 served, Millis revisit_after)
+{
+	TimestampTz revisit_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), revisit_after);
+
+	SpinLockAcquire(&database->mutex);
+	database->installed = installed;
+	database->served = served;
+	database->revisit_at = revisit_at;
+	SpinLockRelease(&database->mutex);
+}
+
+static void
+leave_post(int code, Datum argument)
+{
+	Database *database = shared_own_database();
+
+	SpinLockAcquire(&database->mutex);
+	database->relay_pid = 0;
+	database->relay_latch = NULL;
+	if (!keep_report)
+		database->report = (RelayReport){.state = RELAY_STOPPED};
+	SpinLockRelease(&database->mutex);
+	pg_memory_barrier();
+	shared_wake_launcher();
+}
+
+/* False if the database has a relay already. */
+static bool
+take_post(Database *database)
+{
+	bool vacant;
+
+	SpinLockAcquire(&database->mutex);
+	vacant = database->relay_pid == 0;
+	if (vacant)
+	{
+		database->relay_pid = MyProcPid;
+		database->relay_latch = MyLatch;
+		database->installed = true;
+	}
+	SpinLockRelease(&database->mutex);
+	if (vacant)
+		before_shmem_exit(leave_post, 0);
+	shared_wake_launcher();
+	return vacant;
+}
+
+/* The exit handlers of OpenSSL and others would free what librdkafka's threads still use. */
+static void
+exit_without_handlers(int code, Datum argument)
+{
+	fflush(NULL);
+	_exit(code);
+}
+
+static void
+serve(Database *database, uint64 restarts, uint64 demand)
+{
+	Summons summons = {.restart = restarts, .yield = shared_read(database, SIGNAL_YIELD)};
+	Departure departure;
+
+	if (!take_post(database) || shared_is_evicted(MyDatabaseId))
+		return;
+	if (!is_installed())
+	{
+		tell_launcher(database, false, demand, 0);
+		return;
+	}
+	on_proc_exit(exit_without_handlers, 0);
+	departure = relay_run(summons);
+	keep_report = departure.yielded;
+	tell_launcher(database, true, departure.served, departure.revisit_after);
+}
+
+void
+outbox_relay_main(Datum argument)
+{
+	/* Read before connecting, which is when the database's own settings are. */
+	Database *database = shared_find(DatumGetObjectId(argument));
+	uint64 restarts = database != NULL ? shared_read(database, SIGNAL_RESTART) : 0;
+	uint64 demand = database != NULL ? shared_demand(database) : 0;
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(argument), InvalidOid, 0);
+	pin_settings();
+
+	if (database != NULL)
+		serve(database, restarts, demand);
+	/* A first visitor could miss a change of settings, so it only calls for a successor. */
+	else if (is_installed() && shared_own_database() != NULL)
+		shared_signal(shared_own_database(), SIGNAL_RESTART);
+	proc_exit(0);
+}

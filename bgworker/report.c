@@ -1,0 +1,135 @@
+#include "compat.h"
+
+#include "pgstat.h"
+
+#include "bgworker/report.h"
+
+static RelayReport report;
+static char broker_error[ERROR_TEXT_SIZE];
+static char step_error[ERROR_TEXT_SIZE];
+
+static void
+publish(void)
+{
+	Database *database = shared_own_database();
+
+	strlcpy(report.last_error, step_error[0] != '\0' ? step_error : broker_error, ERROR_TEXT_SIZE);
+	SpinLockAcquire(&database->mutex);
+	database->report = report;
+	SpinLockRelease(&database->mutex);
+}
+
+/* A broker's text is in no known encoding, and must not start a log line of its own. */
+void
+report_make_printable(char *text)
+{
+	for (; *text != '\0'; text++)
+		if (*text < ' ' || *text > '~')
+			*text = '?';
+}
+
+/* True if that changed the text. */
+static bool
+replace_text(char *text, const char *replacement)
+{
+	char printable[ERROR_TEXT_SIZE];
+
+	strlcpy(printable, replacement != NULL ? replacement : "", ERROR_TEXT_SIZE);
+	report_make_printable(printable);
+	if (strcmp(text, printable) == 0)
+		return false;
+	strlcpy(text, printable, ERROR_TEXT_SIZE);
+	return true;
+}
+
+/* Goes on from the last turn's report, so that taking turns logs no change of state. */
+void
+report_begin(void)
+{
+	Database *database = shared_own_database();
+
+	SpinLockAcquire(&database->mutex);
+	report = database->report;
+	SpinLockRelease(&database->mutex);
+	report.stalled_partitions = 0;
+	if (report.state == RELAY_BROKER_UNAVAILABLE || report.state == RELAY_AUTH_FAILED)
+		strlcpy(broker_error, report.last_error, ERROR_TEXT_SIZE);
+	publish();
+}
+
+RelayState
+report_current_state(void)
+{
+	return report.state;
+}
+
+static void
+log_new_state(RelayState old)
+{
+	if (report.state == RELAY_BROKER_UNAVAILABLE)
+		ereport(WARNING, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("outbox relay of database %u cannot reach Kafka: %s", MyDatabaseId, broker_error),
+				errhint("Events wait, and the relay keeps trying. See outbox.check()."));
+	else if (report.state == RELAY_AUTH_FAILED)
+		ereport(WARNING, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				errmsg("outbox relay of database %u cannot log in to Kafka: %s", MyDatabaseId, broker_error),
+				errhint("Mend outbox.kafka_config_file and run SELECT pg_reload_conf()."));
+	else if (report.state == RELAY_RUNNING && (old == RELAY_BROKER_UNAVAILABLE || old == RELAY_AUTH_FAILED))
+		ereport(LOG, errmsg("outbox relay of database %u reaches Kafka again", MyDatabaseId));
+}
+
+void
+report_state(RelayState state, const char *error)
+{
+	RelayState old = report.state;
+
+	if (!replace_text(broker_error, error) && state == old)
+		return;
+	report.state = state;
+	if (state != old)
+		log_new_state(old);
+	publish();
+}
+
+void
+report_config_error(const char *error)
+{
+	if (!replace_text(report.config_error, error))
+		return;
+	if (error != NULL)
+		ereport(report.state == RELAY_STOPPED ? LOG : WARNING, errcode(ERRCODE_CONFIG_FILE_ERROR),
+				errmsg("outbox relay of database %u: %s", MyDatabaseId, report.config_error));
+	publish();
+}
+
+void
+report_step_error(const char *error)
+{
+	if (!replace_text(step_error, error))
+		return;
+	if (error != NULL)
+		ereport(WARNING, errmsg("outbox relay of database %u %s", MyDatabaseId, step_error),
+				errhint("Events wait, and the relay keeps trying."));
+	publish();
+}
+
+void
+report_stalled_partitions(int count)
+{
+	if (count == report.stalled_partitions)
+		return;
+	report.stalled_partitions = count;
+	publish();
+}
+
+/* For pg_stat_activity. `activity` must be a constant; NULL means idle. */
+void
+report_activity(const char *activity)
+{
+	static const char *shown = "";
+
+	if (activity != shown)
+		pgstat_report_activity(activity != NULL ? STATE_RUNNING : STATE_IDLE,
+							   activity != NULL ? activity : "waiting for events");
+	shown = activity;
+}

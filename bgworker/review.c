@@ -1,0 +1,256 @@
+/* Kafka refuses whole batches, so an event takes the blame only when it was refused alone. */
+#include "compat.h"
+
+#include "bgworker/dispatch.h"
+#include "bgworker/health.h"
+#include "bgworker/progress.h"
+#include "bgworker/report.h"
+#include "bgworker/review.h"
+#include "bgworker/routing.h"
+#include "bgworker/settle.h"
+#include "bgworker/stall.h"
+
+/* Each refusal costs a fast producer, so this also bounds how often one is built. */
+#define CAREFUL_FOR_MS 1000
+#define BATCH_LIMIT_LASTS_MS (INT64CONST(10) * 60 * 1000)
+
+typedef enum Fault
+{
+	FAULT_NONE, /* no answer, or an innocent record of a bad batch */
+	FAULT_OF_CLIENT,
+	FAULT_OF_RECORDS,
+	FAULT_OF_SIZE,
+	FAULT_TOPIC_CHANGED,
+	FAULT_TOPIC_DENIED
+} Fault;
+
+/* The gravest fault in a flight, and the entries that met it. */
+typedef struct Findings
+{
+	Fault fault;
+	rd_kafka_resp_err_t error;
+	int count;
+	int64 weight;
+	Entry *first;
+} Findings;
+
+/* RD_KAFKA_RESP_ERR__INVALID_DIFFERENT_RECORD, which librdkafka has from 2.4 on. */
+#define ERROR_OF_ANOTHER_RECORD (-138)
+
+static Fault
+fault_of(rd_kafka_resp_err_t error)
+{
+	switch ((int) error)
+	{
+		case RD_KAFKA_RESP_ERR_NO_ERROR:
+		case ERROR_OF_ANOTHER_RECORD:
+			return FAULT_NONE;
+		case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+		case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+			return FAULT_TOPIC_DENIED;
+		case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+		case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+		case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
+			return FAULT_TOPIC_CHANGED;
+		case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+		case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+			return FAULT_OF_SIZE;
+		case RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER:
+		case RD_KAFKA_RESP_ERR_DUPLICATE_SEQUENCE_NUMBER:
+		case RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID:
+		case RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH:
+		case RD_KAFKA_RESP_ERR_INVALID_PRODUCER_ID_MAPPING:
+		case RD_KAFKA_RESP_ERR_PRODUCER_FENCED:
+		case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
+		case RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE:
+		case RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION:
+		case RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT:
+		case RD_KAFKA_RESP_ERR_BROKER_NOT_AVAILABLE:
+		case RD_KAFKA_RESP_ERR_REPLICA_NOT_AVAILABLE:
+		case RD_KAFKA_RESP_ERR_NETWORK_EXCEPTION:
+		case RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS:
+		case RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS_AFTER_APPEND:
+		case RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR:
+			return FAULT_OF_CLIENT;
+		default:
+			return error < RD_KAFKA_RESP_ERR_UNKNOWN ? FAULT_OF_CLIENT : FAULT_OF_RECORDS;
+	}
+}
+
+static void
+note_leader_answered(Partition *partition, Producer *producer)
+{
+	producer->answered = true;
+	stall_end(partition);
+	health_note_answer();
+}
+
+static void
+acknowledge(Entry *entry)
+{
+	Partition *partition = entry->partition;
+
+	partition->flight_bytes -= dispatch_weight(entry);
+	if (partition->producer->role == PRODUCER_FAST)
+	{
+		partition->acknowledged_by = partition->producer->serial;
+		partition->acknowledged_at = timer_now;
+	}
+	note_leader_answered(partition, partition->producer);
+	progress_note_published(entry);
+	if (entry_source(entry) == SOURCE_LOG)
+		window_remove(entry);
+	else
+		settle_as_published(entry);
+}
+
+void
+review_note_answer(void *flying_entry, rd_kafka_resp_err_t answer)
+{
+	Entry *entry = flying_entry;
+	Partition *partition = entry->partition;
+	Fault fault;
+
+	partition->unanswered--;
+	if (answer == RD_KAFKA_RESP_ERR_NO_ERROR)
+	{
+		acknowledge(entry);
+		return;
+	}
+	entry->answer = answer;
+	partition->flight_failed = true;
+	fault = fault_of(answer);
+	if (fault == FAULT_OF_RECORDS || fault == FAULT_OF_SIZE || fault == FAULT_TOPIC_DENIED)
+		note_leader_answered(partition, partition->producer);
+	/* A client remembers an error about a topic for longer than it holds. */
+	if (partition->producer->role == PRODUCER_FAST || fault == FAULT_OF_CLIENT ||
+		fault >= FAULT_TOPIC_CHANGED)
+		producer_retire(partition->producer);
+}
+
+static Findings
+examine_flight(Partition *partition)
+{
+	Findings findings = {.fault = FAULT_NONE};
+	dlist_iter each;
+
+	dlist_foreach(each, &partition->flight)
+	{
+		Entry *entry = entry_in_stage(each.cur);
+		Fault fault = fault_of(entry->answer);
+
+		if (fault > findings.fault)
+			findings = (Findings){.fault = fault, .error = entry->answer, .first = entry};
+		if (fault == findings.fault)
+		{
+			findings.count++;
+			findings.weight += dispatch_weight(entry);
+		}
+	}
+	return findings;
+}
+
+/* Returns the stale ones. */
+static List *
+return_flight_to_queue(Partition *partition)
+{
+	List *stale = NIL;
+
+	while (!dlist_is_empty(&partition->flight))
+	{
+		Entry *entry = entry_in_stage(dlist_tail_node(&partition->flight));
+
+		dlist_delete(&entry->in_stage);
+		dlist_push_head(&partition->queue, &entry->in_stage);
+		entry->stage = STAGE_QUEUED;
+		if (entry->is_stale)
+			stale = lappend(stale, entry);
+	}
+	partition->producer->flights--;
+	partition->producer = NULL;
+	partition->unanswered = 0;
+	partition->flight_bytes = 0;
+	partition->flight_failed = false;
+	return stale;
+}
+
+static void
+narrow_down(Partition *partition, const Findings *findings)
+{
+	Topic *topic = partition->topic;
+
+	if (findings->count > 1 || !findings->first->was_refused)
+		partition->careful_until = timer_now + CAREFUL_FOR_MS;
+	if (findings->count == 1)
+		routing_refuse(findings->first, rd_kafka_err2str(findings->error));
+	else if (findings->fault == FAULT_OF_RECORDS)
+		partition->group_limit = Min(findings->count, LARGEST_GROUP) / 2;
+	else
+	{
+		if (timer_now >= topic->batch_limit_until || findings->weight / 2 < topic->batch_limit)
+			topic->batch_limit = findings->weight / 2;
+		topic->batch_limit_until = timer_now + BATCH_LIMIT_LASTS_MS;
+	}
+}
+
+static void
+land(Partition *partition)
+{
+	Findings findings = examine_flight(partition);
+	List *stale = return_flight_to_queue(partition);
+	ListCell *cell;
+
+	if (findings.count == 0)
+		partition->group_limit = Min(2 * partition->group_limit, LARGEST_GROUP);
+	else if (findings.fault == FAULT_OF_RECORDS || findings.fault == FAULT_OF_SIZE)
+		narrow_down(partition, &findings);
+	else if (findings.fault == FAULT_TOPIC_DENIED)
+		routing_hold_topic(partition->topic, rd_kafka_err2str(findings.error));
+	else if (findings.fault == FAULT_TOPIC_CHANGED)
+		partition->topic->partition_count = 0;
+
+	foreach(cell, stale)
+		if (((Entry *) lfirst(cell))->stage == STAGE_QUEUED)
+			routing_drop_stale(lfirst(cell));
+	if (findings.count > 0 && (partition->stalled || partition->topic->held))
+		routing_reroute_queue(partition);
+}
+
+static void
+review(Partition *partition)
+{
+	int partition_count;
+
+	if (partition->producer != NULL &&
+		(partition->unanswered == 0 || producer_is_abandoned(partition->producer)))
+		land(partition);
+	stall_watch(partition);
+	if (partition->producer != NULL)
+		return;
+
+	partition_count = partition->topic->partition_count;
+	if (partition_count > 0 && partition->id >= partition_count)
+		routing_reroute_queue(partition);
+	if (dlist_is_empty(&partition->queue) && !partition->stalled)
+	{
+		partition->waiting_since = 0;
+		partition->active = false;
+		dlist_delete(&partition->node);
+	}
+}
+
+void
+review_partitions(void)
+{
+	dlist_mutable_iter each;
+	int stalled = 0;
+
+	dlist_foreach_modify(each, &topics_active_partitions)
+	{
+		Partition *partition = dlist_container(Partition, node, each.cur);
+
+		review(partition);
+		stalled += partition->stalled;
+	}
+	report_stalled_partitions(stalled);
+}
