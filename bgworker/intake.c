@@ -127,7 +127,7 @@ intake_is_caught_up(void)
 
 /* Reads nothing that may have committed after a change which the relay has yet to heed. */
 void
-intake_read(uint64 changes_heeded)
+intake_read(uint64 changes_heeded, uint64 restarts_heeded)
 {
 	Database *database = shared_own_database();
 	bool unprompted = timer_due(read_at + UNPROMPTED_READ_MS);
@@ -137,7 +137,8 @@ intake_read(uint64 changes_heeded)
 	caught_up = false;
 	commits_read = shared_read(database, SIGNAL_COMMIT);
 	horizon = tickets_horizon(&commits_end);
-	if (shared_read(database, SIGNAL_CHANGE) != changes_heeded)
+	if (shared_read(database, SIGNAL_CHANGE) != changes_heeded ||
+		shared_read(database, SIGNAL_RESTART) != restarts_heeded)
 		return;
 	/* Read after the horizon: a COMMIT PREPARED that ended before a commit below it has counted by now. */
 	if (unprompted || commits_at_loose_start != shared_read(database, SIGNAL_COMMIT))

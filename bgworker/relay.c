@@ -90,7 +90,7 @@ publish(const Relay *relay)
 		return;
 	if (unpark_survey())
 	{
-		intake_read(relay->standing->heeded);
+		intake_read(relay->standing->heeded, relay->summons.restart);
 		unpark_read();
 		hear_from_kafka();
 	}
