@@ -17,13 +17,14 @@ def time_drain(lab: Lab, events: Events, require_running: Callable[[], None]) ->
     first: tuple[float, int] | None = None
     last = 0
     while True:
+        asked = time.monotonic()
         count = sum(lab.kafka.end_offsets(events.topic, partitions).values())
         now = time.monotonic()
         if count >= events.count:
             since, before = first or (began, 0)
             return (count - before) / (now - since)
         if count > last:
-            first = first or (now, count)
+            first = first or (asked, count)  # a slow answer must not shorten the drain
             changed, last = now, count
         elif now - changed > PATIENCE:
             raise TimeoutError(f"the drain stopped at {count:,} of {events.count:,} events")
