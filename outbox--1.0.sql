@@ -238,7 +238,7 @@ CREATE TYPE outbox._outcome AS (
 COMMENT ON TYPE outbox._outcome IS 'Internal: what became of an event in the relay';
 
 CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
-    RETURNS TABLE (topic text, queue integer, "position" bigint)
+    RETURNS TABLE (topic text, queue integer, ready_from bigint)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     -- The state tests are concatenations so that the planner keeps to the lane index.
     WITH next AS (
@@ -288,7 +288,7 @@ COMMENT ON FUNCTION outbox._spend_attempts IS 'Internal: schedules or fails the 
 
 -- An outcome whose revision is out of date has lost to an operator, and changes nothing.
 CREATE FUNCTION outbox._settle(outcomes outbox._outcome[])
-    RETURNS TABLE (topic text, queue integer, "position" bigint)
+    RETURNS TABLE (topic text, queue integer, ready_from bigint)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
@@ -976,5 +976,19 @@ BEGIN
         WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'outbox') AND grantee <> owner
     LOOP
         EXECUTE format('REVOKE ALL ON %s %s FROM %s', g.kind, g.name, g.grantee);
+    END LOOP;
+END $$;
+
+-- PostgreSQL 14's pg_dump crashes on the rows of an extension's partition, unless it also has a
+-- privilege of that partition to dump. This grant adds nothing to what the role can do.
+DO $$
+DECLARE
+    part regclass;
+BEGIN
+    FOR part IN SELECT relid FROM pg_partition_tree('outbox.log')
+                WHERE isleaf AND current_setting('server_version_num')::integer < 150000
+    LOOP
+        EXECUTE format('GRANT SELECT ON %s TO pg_read_all_data', part);
+        DELETE FROM pg_init_privs WHERE classoid = 'pg_class'::regclass AND objoid = part;
     END LOOP;
 END $$;
