@@ -5,7 +5,6 @@ import pwd
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -18,6 +17,7 @@ from psycopg import sql
 from psycopg.rows import TupleRow
 
 from harness import install
+from harness.java import listener_port
 from harness.waiting import wait_for
 
 Connection = psycopg.Connection[TupleRow]
@@ -31,12 +31,6 @@ DEFECT = re.compile(
     r"|WARNING: .*(leak|was not closed|still (active|referenced)|non-empty SPI stack"
     r"|you don't own a lock|problem in alloc set|write past chunk end)"
 )
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
 
 
 def _server_account() -> dict[str, Any]:
@@ -61,7 +55,7 @@ class Cluster:
 
     def __init__(self, settings: Mapping[str, object] | None = None, preload: bool = True) -> None:
         self.bindir = install.bindir()
-        self.port = _free_port()
+        self.port = listener_port()
         self.crash_expected = False
         """Set this before killing a server process on purpose."""
         self._settings: dict[str, object] = {
@@ -137,6 +131,17 @@ class Cluster:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
         return str(result.stdout)
 
+    def upgrade_from(self, old: "Cluster") -> None:
+        """Replaces this cluster's data with another's through pg_upgrade. Both must be stopped."""
+        self.run(
+            "pg_upgrade",
+            f"--username={SUPERUSER}",
+            *(f"--old-bindir={old.bindir}", f"--old-datadir={old.datadir}", f"--old-port={old.port}"),
+            *(f"--new-bindir={self.bindir}", f"--new-datadir={self.datadir}", f"--new-port={self.port}"),
+            cwd=self.directory,
+            **_server_account(),
+        )
+
     def give(self, path: Path) -> None:
         """Makes the server's account the owner of a file."""
         if account := _server_account():
@@ -152,7 +157,8 @@ class Cluster:
     def start(self) -> None:
         with (self.directory / "log").open("ab") as log:
             self._postmaster = subprocess.Popen(
-                [self.bindir / "postgres", "-D", self.datadir],
+                # The server ends with this thread, even if that is killed.
+                ["setpriv", "--pdeathsig", "QUIT", self.bindir / "postgres", "-D", self.datadir],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
