@@ -862,6 +862,7 @@ CREATE FUNCTION outbox._reset() RETURNS void
 BEGIN
     LOOP
         BEGIN
+            LOCK ONLY outbox.log, outbox.parked, outbox.loose; -- the order in which most others come
             TRUNCATE outbox.log, outbox.marks, outbox.topic_totals;
             RETURN;
         EXCEPTION WHEN lock_not_available THEN
