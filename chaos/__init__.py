@@ -1,0 +1,1 @@
+"""Strikes PostgreSQL and Kafka with faults under load, then checks the delivery promises."""

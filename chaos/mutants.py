@@ -1,0 +1,40 @@
+"""Builds that lack one safeguard each, to show that the checker notices."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import install
+from harness.other_major import copy_installation
+
+
+@dataclass(frozen=True)
+class Mutant:
+    file: str
+    original: str
+    replacement: str
+    violation: str
+
+
+MUTANTS = {
+    "no_slot_check": Mutant("store/tickets.c", "horizon = Min(horizon, floor - 1);", "continue;", "loss"),
+    "no_fence": Mutant("bgworker/fence.c", "XLogFlush(required);", "", "ghost"),
+}
+
+
+def build(mutant: Mutant, directory: Path) -> Path:
+    """Returns the programs of a copy of the installation that has the mutant's library."""
+    root, library = directory / "install", Path(install.pg_config("pkglibdir"), "outbox.so")
+    bindir = copy_installation(root)
+    # With the objects and their dates, so that one file is compiled.
+    source = shutil.copytree(install.build_directory(), directory / "source", ignore_dangling_symlinks=True)
+
+    text = (source / mutant.file).read_text()
+    if text.count(mutant.original) != 1:
+        raise RuntimeError(f"{mutant.file} must have {mutant.original!r} exactly once")
+    (source / mutant.file).write_text(text.replace(mutant.original, mutant.replacement))
+    result = install.make(f"--directory={source}")
+    if result.returncode != 0:
+        raise RuntimeError(f"the mutant does not build:\n{result.stdout}")
+    shutil.copy(source / library.name, root / library.relative_to("/"))
+    return bindir
