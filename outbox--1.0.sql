@@ -13,6 +13,13 @@ BEGIN
             DETAIL = 'Its owner could replace the objects that the relay runs.',
             HINT = 'Rename that schema, or run ALTER SCHEMA outbox OWNER TO CURRENT_USER.';
     END IF;
+    IF EXISTS (SELECT FROM pg_catalog.pg_proc
+               WHERE pronamespace OPERATOR(pg_catalog.=) 'outbox'::pg_catalog.regnamespace) THEN
+        RAISE duplicate_function USING
+            MESSAGE = 'schema "outbox" already has functions',
+            DETAIL = 'The relay could call one of them in place of its own.',
+            HINT = 'Move them to another schema, or rename that schema.';
+    END IF;
 END $$;
 
 SET LOCAL search_path = pg_catalog, pg_temp;
@@ -977,6 +984,13 @@ BEGIN
         WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'outbox') AND grantee <> owner
     LOOP
         EXECUTE format('REVOKE ALL ON %s %s FROM %s', g.kind, g.name, g.grantee);
+    END LOOP;
+    -- Whoever can create a function here can overload one that runs as the owner.
+    FOR g IN
+        SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS grantee
+        FROM pg_namespace, aclexplode(nspacl) WHERE nspname = 'outbox' AND grantee <> nspowner
+    LOOP
+        EXECUTE format('REVOKE ALL ON SCHEMA outbox FROM %s CASCADE', g.grantee);
     END LOOP;
 END $$;
 
