@@ -170,6 +170,16 @@ note_whether_running(Candidate *candidate)
 	candidate->asked_to_yield &= candidate->running;
 }
 
+/* A database that has become a template can be copied by anyone, but not while a relay is in it. */
+static void
+recall_if_unlisted(const Candidate *candidate)
+{
+	Database *database = shared_find(candidate->oid);
+
+	if (candidate->running && !candidate->listed && database != NULL)
+		shared_signal(database, SIGNAL_RESTART);
+}
+
 static Need
 need_of(Candidate *candidate, TimestampTz now)
 {
@@ -307,6 +317,7 @@ assign_slots(void)
 	foreach(cell, candidates)
 	{
 		note_whether_running(lfirst(cell));
+		recall_if_unlisted(lfirst(cell));
 		free_slots -= ((Candidate *) lfirst(cell))->running;
 	}
 	ask_to_yield(start_relays(NEED_URGENT, &free_slots));
