@@ -1,6 +1,7 @@
 #include "compat.h"
 
 #include <fnmatch.h>
+#include <librdkafka/rdkafka.h>
 #include <sys/stat.h>
 
 #include "common/hashfn.h"
@@ -11,6 +12,7 @@
 #include "format/properties.h"
 
 #define JKS_MAGIC "\xFE\xED\xFE\xED"
+#define FIRST_WITH_CORRECT_SCRAM 0x020601ff
 
 static const char *const secrets[] = {"*password", "*passphrase", "*secret", "*key.pem",
 									  "sasl.oauthbearer.config"};
@@ -157,4 +159,14 @@ client_security_redact(const List *properties, char *text)
 		for (char *at = strstr(text, property->value); at != NULL; at = strstr(at + length, property->value))
 			memset(at, '*', length);
 	}
+}
+
+/* Older clients send the nonce twice, which Kafka 4 reports as a wrong password. */
+void
+client_security_explain(char *text, size_t size)
+{
+	if (rd_kafka_version() < FIRST_WITH_CORRECT_SCRAM && strstr(text, "SCRAM") != NULL)
+		snprintf(text + strlen(text), size - strlen(text),
+				 "; SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this is %s",
+				 rd_kafka_version_str());
 }

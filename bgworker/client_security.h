@@ -12,4 +12,7 @@ extern uint64 client_security_hash_files(const List *properties);
 
 extern void client_security_redact(const List *properties, char *text);
 
+/* Appends the likely cause to a client's error, where the error itself misleads. */
+extern void client_security_explain(char *text, size_t size);
+
 #endif

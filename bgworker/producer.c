@@ -3,6 +3,7 @@
 #include "utils/memutils.h"
 
 #include "bgworker/client_config.h"
+#include "bgworker/client_security.h"
 #include "bgworker/producer.h"
 #include "bgworker/report.h"
 #include "bgworker/wakeup.h"
@@ -215,6 +216,7 @@ handle_error(Producer *producer, rd_kafka_event_t *event, ClientErrorHandler on_
 		producer_retire(producer);
 	}
 	client_config_redact(config, text);
+	client_security_explain(text, sizeof(text));
 	on_error(code, text);
 }
 
