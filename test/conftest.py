@@ -31,6 +31,15 @@ def kafka():
 
 
 @pytest.fixture(scope="session")
+def secure_kafka():
+    """A second broker, with TLS, SASL and ACLs."""
+    from harness.kafka import Kafka
+
+    with Kafka(secure=True) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
 def settings(kafka):
     """What a test that needs a cluster of its own starts from."""
     return {
