@@ -34,7 +34,8 @@ CREATE TABLE outbox.cursors (
     position     bigint NOT NULL,
     segment      smallint NOT NULL DEFAULT 0,
     opened_at    timestamptz NOT NULL DEFAULT now(),
-    drained_at   timestamptz[] NOT NULL DEFAULT '[0:3]={NULL,NULL,NULL,NULL}'
+    drained_at   timestamptz[] NOT NULL DEFAULT '[0:3]={NULL,NULL,NULL,NULL}',
+    followed     boolean NOT NULL DEFAULT false -- by the present relay, since its start
 ) USING heap WITH (fillfactor = 20);
 COMMENT ON TABLE outbox.cursors IS
     'Internal: how far the log is published, for each database that wrote to it';
@@ -120,6 +121,22 @@ CREATE TABLE outbox.marks (
     PRIMARY KEY (position, origin)
 ) USING heap;
 COMMENT ON TABLE outbox.marks IS 'Internal: when the cursor passed each saved position';
+
+-- Never dumped: a copy has transactional ids of its own. Ranges are pairs of positions in the ring.
+CREATE TABLE outbox.intents (
+    origin      bigint,
+    role        integer,
+    slot        integer NOT NULL,
+    token       text NOT NULL,
+    topic       text NOT NULL,
+    sent_ranges bigint[] NOT NULL,
+    sent_rows   bigint[] NOT NULL,
+    reached     bigint NOT NULL,
+    done_ranges bigint[] NOT NULL,
+    done_rows   bigint[] NOT NULL,
+    PRIMARY KEY (origin, role)
+) USING heap WITH (fillfactor = 20);
+COMMENT ON TABLE outbox.intents IS 'Internal: the events in each producer''s last Kafka transaction';
 
 CREATE TABLE outbox.topic_totals (
     topic           text COLLATE "C",
@@ -247,16 +264,16 @@ COMMENT ON TYPE outbox._outcome IS 'Internal: what became of an event in the rel
 CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
     RETURNS TABLE (topic text, queue integer, ready_from bigint)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    -- The state tests are concatenations so that the planner keeps to the lane index.
+    -- Row comparisons and concatenations keep the planner to the lane index, whatever the statistics.
     WITH next AS (
         SELECT n.position
         FROM unnest(lanes, positions) gone (lane, position),
         LATERAL (SELECT p.position, p.state FROM outbox.parked p
-                 WHERE p.lane = gone.lane AND p.position > gone.position
+                 WHERE (p.lane, p.position) > (gone.lane, gone.position) AND p.lane <= gone.lane
                  ORDER BY p.lane, p.position LIMIT 256) n
         WHERE n.state || '' = 'blocked'
           AND (SELECT p.state FROM outbox.parked p
-               WHERE p.lane = gone.lane AND p.position > gone.position
+               WHERE (p.lane, p.position) > (gone.lane, gone.position) AND p.lane <= gone.lane
                ORDER BY p.lane, p.position LIMIT 1) = 'blocked'
     ), promoted AS (
         UPDATE outbox.parked p SET state = 'ready', queue = -1
@@ -289,11 +306,12 @@ BEGIN
         LATERAL (SELECT was_failed OR spent >= coalesce(p.max_attempts, options.max_attempts,
                                                         current_setting('outbox.max_attempts')::integer) AS last) judged)
     FROM unnest(outcomes) o
-    WHERE o.state = 'refused' AND p.position = o.position AND p.revision = o.revision;
+    WHERE o.state = 'refused' AND p.position BETWEEN o.position AND o.position AND p.revision = o.revision;
 END $$;
 COMMENT ON FUNCTION outbox._spend_attempts IS 'Internal: schedules or fails the events that Kafka refused';
 
--- An outcome whose revision is out of date has lost to an operator, and changes nothing.
+-- An outcome whose revision is out of date has lost to an operator, but no retry undoes a publication.
+-- Joins use BETWEEN, for which the planner cannot scan a whole index that it believes to be empty.
 CREATE FUNCTION outbox._settle(outcomes outbox._outcome[])
     RETURNS TABLE (topic text, queue integer, ready_from bigint)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -316,11 +334,13 @@ BEGIN
                 revision = o.revision, lane = o.lane, queue = o.queue, holds_topic = o.holds_topic
             FROM unnest(outcomes) o
             WHERE l.segment = source AND o.segment = source AND o.state <> 'erased'
-              AND l.position = o.position AND coalesce(l.revision, 0) = o.revision
+              AND l.position BETWEEN o.position AND o.position
+              AND (coalesce(l.revision, 0) = o.revision
+                   OR o.state = 'published' AND l.state || '' NOT IN ('discarded', 'erased'))
             RETURNING l.topic, l.size, (l.segment = -2)::integer - (source = -2)::integer AS change
         ), erased AS (
             DELETE FROM outbox.parked p USING unnest(outcomes) o
-            WHERE source = -2 AND o.state = 'erased' AND p.position = o.position
+            WHERE source = -2 AND o.state = 'erased' AND p.position BETWEEN o.position AND o.position
             RETURNING p.topic, p.size, -1 AS change
         )
         SELECT array_agg(topic), array_agg(n), array_agg(total) INTO topics, events, bytes
@@ -331,7 +351,7 @@ BEGIN
     PERFORM outbox._spend_attempts(outcomes) WHERE 'refused' IN (SELECT state FROM unnest(outcomes));
 
     -- A lane moves on where an event has left it, or where what blocked one has gone meanwhile.
-    SELECT array_agg(lane), array_agg(position) INTO lanes, positions FROM (
+    WITH freed AS (
         SELECT lane, position FROM unnest(outcomes) o
         WHERE lane IS NOT NULL
           AND CASE WHEN state = 'refused'
@@ -341,8 +361,11 @@ BEGIN
         SELECT lane, position - 1
         FROM (SELECT lane, min(position) AS position FROM unnest(outcomes)
               WHERE state = 'blocked' GROUP BY lane) first
-        WHERE (SELECT p.position FROM outbox.parked p WHERE p.lane = first.lane AND p.position < first.position
-               ORDER BY p.lane DESC, p.position DESC LIMIT 1) IS NULL) freed;
+        WHERE (SELECT p.position FROM outbox.parked p
+               WHERE (p.lane, p.position) < (first.lane, first.position) AND p.lane >= first.lane
+               ORDER BY p.lane DESC, p.position DESC LIMIT 1) IS NULL)
+    SELECT array_agg(lane), array_agg(position) INTO lanes, positions
+    FROM (SELECT lane, min(position) AS position FROM freed GROUP BY lane) earliest;
     IF lanes IS NOT NULL THEN
         RETURN QUERY SELECT * FROM outbox._promote(lanes, positions);
     END IF;
@@ -356,8 +379,17 @@ CREATE FUNCTION outbox._marked(most integer) RETURNS outbox._outcome[]
 $$;
 COMMENT ON FUNCTION outbox._marked IS 'Internal: locks parked events that operators have given up, as outcomes';
 
--- Skips from queue to queue in the index, however long they are.
-CREATE VIEW outbox._ready_queues AS
+CREATE FUNCTION outbox._locked_among(outcomes outbox._outcome[]) RETURNS SETOF bigint
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ordinality FROM unnest(outcomes) WITH ORDINALITY o
+    WHERE (SELECT true FROM outbox.log l WHERE l.segment = o.segment AND l.position = o.position)
+      AND (SELECT true FROM outbox.log l WHERE l.segment = o.segment AND l.position = o.position
+           FOR UPDATE SKIP LOCKED) IS NULL
+$$;
+COMMENT ON FUNCTION outbox._locked_among IS 'Internal: locks the rows of outcomes, and numbers those that others hold';
+
+-- A blocked row always has one in another state ahead of it, so one snapshot of these misses no topic.
+CREATE VIEW outbox._parked_survey AS
     WITH RECURSIVE heads AS (
         (SELECT topic, queue, position FROM outbox.parked WHERE state = 'ready' ORDER BY topic, queue, position LIMIT 1)
         UNION ALL
@@ -365,18 +397,16 @@ CREATE VIEW outbox._ready_queues AS
             SELECT topic, queue, position FROM outbox.parked p
             WHERE state = 'ready' AND (p.topic, p.queue) >= (h.topic, h.queue + 1)
             ORDER BY topic, queue, position LIMIT 1) next)
-    TABLE heads;
-COMMENT ON VIEW outbox._ready_queues IS 'Internal: the first ready event of each topic and stalled partition';
-
-CREATE VIEW outbox._troubled_topics AS
-    SELECT topic, bool_or(holds_topic) IS TRUE AS held FROM outbox.parked
+    SELECT *, false AS held FROM heads
+    UNION ALL
+    SELECT topic, NULL, NULL, bool_or(holds_topic) IS TRUE FROM outbox.parked
     WHERE state IN ('retrying', 'failed', 'discarded', 'erased') GROUP BY topic;
-COMMENT ON VIEW outbox._troubled_topics IS 'Internal: the topics with refused events, and whether one holds the whole topic';
+COMMENT ON VIEW outbox._parked_survey IS 'Internal: the head of each queue of ready events, and the topics with refused ones';
 
 CREATE FUNCTION outbox._save_cursor(reached bigint, topics text[], events bigint[], bytes bigint[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    UPDATE outbox.cursors SET position = reached WHERE adopted_by = outbox._origin() AND position < reached;
+    UPDATE outbox.cursors SET position = reached WHERE adopted_by = outbox._origin() AND followed AND position < reached;
     IF FOUND THEN
         INSERT INTO outbox.marks VALUES (outbox._origin(), reached, now()) ON CONFLICT DO NOTHING;
     END IF;
@@ -388,12 +418,56 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._save_cursor IS 'Internal: records how far the relay has come';
 
+CREATE FUNCTION outbox._save_intent(
+    of_role integer, slot integer, token text, topic text, sent_ranges bigint[], sent_rows bigint[],
+    reached bigint, done_ranges bigint[], done_rows bigint[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+BEGIN
+    INSERT INTO outbox.intents
+    VALUES (outbox._origin(), of_role, slot, token, topic, sent_ranges, sent_rows, reached, done_ranges, done_rows)
+    ON CONFLICT ON CONSTRAINT intents_pkey DO UPDATE
+        SET (slot, token, topic, sent_ranges, sent_rows, reached, done_ranges, done_rows)
+          = (slot, token, topic, sent_ranges, sent_rows, reached, done_ranges, done_rows);
+END $$;
+COMMENT ON FUNCTION outbox._save_intent IS 'Internal: records what a Kafka transaction is about to commit';
+
+CREATE FUNCTION outbox._mark_published(ranges bigint[], positions bigint[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    sent record;
+BEGIN
+    FOR sent IN
+        SELECT topic, count(*) AS events, sum(size) AS bytes,
+               array_agg(ROW(position, segment, coalesce(revision, 0), 'published', lane, NULL, NULL, false)
+                         ::outbox._outcome) AS outcomes
+        FROM (SELECT u.* FROM generate_series(1, cardinality(ranges), 2) n,
+              LATERAL (SELECT * FROM outbox._unsent
+                       WHERE segment >= 0 AND position BETWEEN ranges[n] AND ranges[n + 1] OFFSET 0) u
+              UNION ALL
+              SELECT * FROM outbox._unsent WHERE segment < 0 AND position = ANY (positions)) unsent
+        GROUP BY topic
+    LOOP
+        PERFORM outbox._settle(sent.outcomes);
+        PERFORM outbox._save_cursor(0, ARRAY[sent.topic], ARRAY[sent.events], ARRAY[sent.bytes]);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION outbox._mark_published IS 'Internal: stores that an earlier relay published these events';
+
+CREATE FUNCTION outbox._resolve_intent(of_role integer, committed boolean) RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT outbox._mark_published(sent_ranges, sent_rows) FROM outbox.intents
+    WHERE committed AND origin = outbox._origin() AND role = of_role;
+    DELETE FROM outbox.intents WHERE origin = outbox._origin() AND role = of_role;
+$$;
+COMMENT ON FUNCTION outbox._resolve_intent IS 'Internal: ends the doubt about an earlier relay''s Kafka transaction';
+
 CREATE FUNCTION outbox._adopt() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._add_own_cursor();
     INSERT INTO outbox.cursors (origin, installation, adopted_by, position)
     SELECT DISTINCT origin, 0, 0, 0 FROM outbox.log WHERE origin NOT IN (SELECT origin FROM outbox.cursors);
-    UPDATE outbox.cursors SET adopted_by = outbox._origin() WHERE adopted_by <> outbox._origin();
+    UPDATE outbox.cursors SET adopted_by = outbox._origin(), followed = false WHERE adopted_by <> outbox._origin();
 $$;
 COMMENT ON FUNCTION outbox._adopt IS 'Internal: takes over the events that another database wrote';
 
@@ -401,11 +475,14 @@ COMMENT ON FUNCTION outbox._adopt IS 'Internal: takes over the events that anoth
 CREATE FUNCTION outbox._start_relay() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._add_own_cursor();
+    SELECT outbox._save_cursor(reached, '{}', '{}', '{}'), outbox._mark_published(done_ranges, done_rows)
+    FROM outbox.intents WHERE origin = outbox._origin();
     UPDATE outbox.cursors c SET adopted_by = outbox._origin()
     WHERE adopted_by <> outbox._origin()
       AND adopted_by IN (SELECT origin FROM outbox.cursors
                          WHERE installation = (SELECT last_value FROM outbox.installation))
       AND NOT EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin());
+    UPDATE outbox.cursors SET followed = true WHERE adopted_by = outbox._origin() AND NOT followed;
 $$;
 COMMENT ON FUNCTION outbox._start_relay IS 'Internal: prepares the tables for a relay';
 
@@ -689,8 +766,10 @@ CREATE FUNCTION outbox._check(answered boolean, patterns text[])
          'See outbox.failed_events, then run outbox.retry() or outbox.discard().'),
         (9, 'publishing', false,
          CASE overall WHEN 'paused' THEN 'publishing is paused'
-                      WHEN 'restored' THEN 'this database holds events from another one' END,
-         'Run SELECT outbox.resume(), if this database is to publish them.'),
+                      WHEN 'restored' THEN 'this database holds events from another one'
+                      WHEN 'stopped' THEN last_error END,
+         CASE overall WHEN 'stopped' THEN 'Stop the copy that is not to publish, then run SELECT pg_reload_conf().'
+                      ELSE 'Run SELECT outbox.resume(), if this database is to publish them.' END),
         (10, 'replication', false,
          CASE WHEN standby THEN NULL
               WHEN wants_standby AND synchronous = 0 THEN 'no synchronous standby is connected, so nothing is sent'

@@ -6,7 +6,6 @@
 #include "tcop/utility.h"
 
 #include "backend/database_commands.h"
-#include "backend/transaction.h"
 #include "store/shared.h"
 
 #define EVICTION_POLL_MS 10
@@ -18,6 +17,7 @@ static ProcessUtility_hook_type next_hook;
 static bool list_changed;
 static bool restart_all;
 static Oid restart_database;
+static Database *committing_prepared;
 
 /* The server refuses these commands while any process is connected to the database. */
 static void
@@ -98,6 +98,14 @@ before(Node *statement)
 	}
 }
 
+/* Its rows surface behind the cursor, and its locks go, before any callback of ours runs. */
+static void
+before_commit_prepared(void)
+{
+	if (committing_prepared == NULL && (committing_prepared = shared_find(MyDatabaseId)) != NULL)
+		shared_signal(committing_prepared, SIGNAL_PREPARED_BEGUN);
+}
+
 /* A process reads per-database settings only as it connects. */
 static void
 after_database_set(const AlterDatabaseSetStmt *statement)
@@ -124,11 +132,11 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree, Proces
 							((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
 
 	before(statement);
+	if (commits_prepared)
+		before_commit_prepared();
 	next_hook(plan, text, read_only_tree, context, parameters, environment, destination, completion);
 	if (sets_database)
 		after_database_set((AlterDatabaseSetStmt *) statement);
-	if (commits_prepared && shared_find(MyDatabaseId) != NULL)
-		transaction_signal_at_commit(SIGNAL_COMMIT);
 }
 
 void
@@ -156,6 +164,12 @@ restart_relays(void)
 void
 database_commands_finish(void)
 {
+	if (committing_prepared != NULL)
+	{
+		shared_signal(committing_prepared, SIGNAL_PREPARED_ENDED);
+		shared_signal(committing_prepared, SIGNAL_COMMIT);
+		committing_prepared = NULL;
+	}
 	if (OidIsValid(restart_database))
 		restart_relays();
 	if (list_changed)

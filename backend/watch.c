@@ -134,6 +134,7 @@ outbox_relay(PG_FUNCTION_ARGS)
 		[RELAY_NOT_CONFIGURED] = "not_configured",
 		[RELAY_BROKER_UNAVAILABLE] = "broker_unavailable",
 		[RELAY_AUTH_FAILED] = "auth_failed",
+		[RELAY_FENCED] = "stopped",
 	};
 	RelayReport report;
 	int pid = read_report(&report);

@@ -79,13 +79,15 @@ static void
 reread(void)
 {
 	List *entries = window_entries();
-	bool was_restored = standing.restored;
 
 	standing.paused = !sql_run("SELECT true FROM outbox.pauses LIMIT 1").isnull;
 	standing.restored =
 		!sql_run("SELECT true FROM outbox.cursors WHERE adopted_by <> outbox._origin()").isnull;
+	standing.needs_restart =
+		!sql_run("SELECT true FROM outbox.cursors WHERE adopted_by = outbox._origin() AND NOT followed")
+			 .isnull;
 	if (!standing.restored)
-		standing.needs_restart |= !intake_load_cursors() || was_restored;
+		intake_load_cursors();
 	mark_stale_entries(entries);
 	drop_stale_entries(entries);
 	unpark_survey_soon();

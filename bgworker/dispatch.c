@@ -1,7 +1,8 @@
 /*
  * A group has at most one event of each lane and flies alone, which is always safe. Pipelining is
  * safe only on the fast producer, and only where the broker has its sequence numbers: the broker
- * then refuses whatever follows a refused batch, and the producer never recovers from that.
+ * then refuses whatever follows a refused batch, and the producer never recovers from that. A Kafka
+ * transaction needs neither rule, since a refusal aborts all of it.
  */
 #include "compat.h"
 
@@ -9,6 +10,7 @@
 #include "bgworker/fence.h"
 #include "bgworker/metadata.h"
 #include "bgworker/review.h"
+#include "bgworker/round.h"
 
 /* Well within the time for which brokers remember a producer. */
 #define WARM_FOR_MS 60000
@@ -54,6 +56,7 @@ send_entry(Partition *partition, Producer *producer, Entry *entry)
 	partition->producer = producer;
 	if (partition->waiting_since == 0)
 		partition->waiting_since = timer_now;
+	producer->sent_bytes += entry->charge;
 	partition->unanswered++;
 	partition->flight_bytes += dispatch_weight(entry);
 	entry->answer = RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -76,8 +79,16 @@ batch_limit(const Topic *topic)
 static bool
 needs_care(const Entry *entry)
 {
-	return entry->was_refused || entry->partition->stalled || timer_now < entry->partition->careful_until ||
-		   dispatch_weight(entry) > batch_limit(entry->topic);
+	return entry->was_refused || entry->topic->suspected || entry->partition->stalled ||
+		   timer_now < entry->partition->careful_until || dispatch_weight(entry) > batch_limit(entry->topic);
+}
+
+static ProducerRole
+role_for(const Entry *entry)
+{
+	if (entry->partition->stalled)
+		return PRODUCER_PROBE;
+	return needs_care(entry) ? PRODUCER_CAREFUL : PRODUCER_FAST;
 }
 
 /* The head of the queue, if it may join the present flight. */
@@ -115,7 +126,7 @@ send_group(Partition *partition, Producer *producer)
 
 	for (int count = 0; count < limit && (entry = next_to_send(partition)) != NULL; count++)
 	{
-		if (lane_is_among(entry->lane, lanes, count) ||
+		if ((!producer->transactional && lane_is_among(entry->lane, lanes, count)) ||
 			(producer->role == PRODUCER_FAST && needs_care(entry)))
 			break;
 		lanes[count] = entry->lane;
@@ -126,8 +137,11 @@ send_group(Partition *partition, Producer *producer)
 static bool
 may_pipeline(const Partition *partition, const Producer *producer)
 {
-	return producer->role == PRODUCER_FAST && !producer->retired &&
-		   partition->acknowledged_by == producer->serial &&
+	if (producer->role != PRODUCER_FAST || producer->retired)
+		return false;
+	if (producer->transactional)
+		return !producer->closed;
+	return partition->acknowledged_by == producer->serial &&
 		   timer_now < partition->acknowledged_at + WARM_FOR_MS;
 }
 
@@ -139,14 +153,13 @@ serve(Partition *partition)
 
 	if (entry == NULL)
 		return;
-	if (partition->id >= partition->topic->partition_count)
+	if (partition->topic->partition_count == 0)
 	{
-		if (partition->topic->partition_count == 0)
-			metadata_want(partition->topic);
+		metadata_want(partition->topic);
 		return;
 	}
 	if (producer == NULL)
-		producer = producer_get(needs_care(entry) ? PRODUCER_CAREFUL : PRODUCER_FAST);
+		producer = round_producer(role_for(entry), partition);
 	if (producer == NULL)
 		return;
 

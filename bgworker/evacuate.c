@@ -8,13 +8,26 @@
 #include "bgworker/settle.h"
 #include "bgworker/unpark.h"
 
+/* It may be in Kafka, and must keep its place until that is known. */
 static bool
-has_unsettled(List *entries)
+is_in_doubt(const Entry *entry)
+{
+	return entry->stage == STAGE_FLYING && entry->partition->producer->in_doubt;
+}
+
+static bool
+must_leave(const Entry *entry)
+{
+	return entry->stage != STAGE_SETTLING && !is_in_doubt(entry);
+}
+
+static bool
+any_must_leave(List *entries)
 {
 	ListCell *cell;
 
 	foreach(cell, entries)
-		if (((Entry *) lfirst(cell))->stage != STAGE_SETTLING)
+		if (must_leave(lfirst(cell)))
 			return true;
 	return false;
 }
@@ -27,18 +40,21 @@ evacuate_window(void)
 	int64 last_departure;
 	ListCell *cell;
 
-	if (!has_unsettled(window_entries()))
+	if (!any_must_leave(window_entries()))
 		return;
 	producer_retire_all(true);
 	review_partitions();
+	foreach(cell, window_entries())
+		if (is_in_doubt(lfirst(cell)))
+			progress_note_departure(lfirst(cell));
 	last_departure = progress_last_departure();
 	foreach(cell, window_entries())
 	{
 		Entry *entry = lfirst(cell);
 
-		if (entry->stage == STAGE_SETTLING)
+		if (!must_leave(entry))
 			continue;
-		if (entry_source(entry) == SOURCE_LOG && entry->position < last_departure)
+		if (entry_source(entry) == SOURCE_LOG && entry->position <= last_departure)
 		{
 			settle_as_ready(entry, &entry->topic->ready);
 			continue;

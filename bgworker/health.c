@@ -7,6 +7,7 @@
 
 #define PING_SPACING_MS 250
 #define LONGEST_PING_SPACING_MS 2000
+#define RECHECK_MS 10
 #define IDLE_PING_MS 60000
 #define REBUILD_AFTER_MS 30000
 /* librdkafka repeats an error only every 30 seconds. */
@@ -43,12 +44,21 @@ void
 health_doubt(void)
 {
 	doubted = true;
-	timer_wake_at(Max(ping_ended_at + ping_spacing, timer_now + 1));
+	if (!health_is_checking())
+		timer_wake_at(Max(ping_ended_at + ping_spacing, timer_now + RECHECK_MS));
+}
+
+static bool
+is_fenced(void)
+{
+	return report_current_state() == RELAY_FENCED;
 }
 
 static void
 declare_up(void)
 {
+	if (is_fenced())
+		return;
 	if (!health_is_up())
 	{
 		up_since = timer_now;
@@ -66,6 +76,8 @@ declare_down(const char *fallback_error)
 {
 	bool login = login_failed_at + LOGIN_ERROR_LASTS_MS > timer_now;
 
+	if (is_fenced())
+		return;
 	report_state(login ? RELAY_AUTH_FAILED : RELAY_BROKER_UNAVAILABLE,
 				 last_error[0] != '\0' ? last_error : fallback_error);
 	ping_spacing = Min(2 * ping_spacing, LONGEST_PING_SPACING_MS);

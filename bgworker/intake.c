@@ -35,25 +35,25 @@ static int64 last_row;
 
 static bool caught_up;
 static uint64 commits_read;
-static uint64 commits_at_loose_start;
+
 static Millis read_at;
 
-/* Needs a transaction. False if another database's cursor has come or gone since the first call. */
-bool
+/* Needs a transaction. */
+void
 intake_load_cursors(void)
 {
-	Cursors *current = cursors_read(GetActiveSnapshot());
+	Cursors *current;
 
 	log_writer_seed_tickets();
 	caught_up = false;
 	if (cursors != NULL)
-		return current->count == cursors->count;
+		return;
+	current = cursors_read(GetActiveSnapshot());
 	cursors = MemoryContextAlloc(TopMemoryContext, sizeof(Cursors) + current->count * sizeof(Cursor));
 	memcpy(cursors, current, sizeof(Cursors) + current->count * sizeof(Cursor));
 	log_after = cursors->lowest;
 	/* Shared memory knows nothing of the commits before the server's start. */
 	fence_at_start = fence_for_all_visible();
-	return true;
 }
 
 /* Needs a transaction, at whose commit a row of an unknown database makes this one a restored copy. */
@@ -125,6 +125,18 @@ intake_is_caught_up(void)
 	return caught_up && commits_read == shared_read(shared_own_database(), SIGNAL_COMMIT);
 }
 
+/* Asked after taking the horizon, so that it knows of every COMMIT PREPARED before a commit below that. */
+static bool
+prepared_may_have_surfaced(Database *database)
+{
+	static uint64 ended_before;
+	uint64 ended = shared_read(database, SIGNAL_PREPARED_ENDED);
+	bool any_since = shared_read(database, SIGNAL_PREPARED_BEGUN) != ended_before;
+
+	ended_before = ended;
+	return any_since;
+}
+
 /* Reads nothing that may have committed after a change which the relay has yet to heed. */
 void
 intake_read(uint64 changes_heeded, uint64 restarts_heeded)
@@ -140,10 +152,8 @@ intake_read(uint64 changes_heeded, uint64 restarts_heeded)
 	if (shared_read(database, SIGNAL_CHANGE) != changes_heeded ||
 		shared_read(database, SIGNAL_RESTART) != restarts_heeded)
 		return;
-	/* Read after the horizon: a COMMIT PREPARED that ended before a commit below it has counted by now. */
-	if (unprompted || commits_at_loose_start != shared_read(database, SIGNAL_COMMIT))
+	if (prepared_may_have_surfaced(database) || unprompted)
 		loose_after = 0;
-	commits_at_loose_start = shared_read(database, SIGNAL_COMMIT);
 	read_at = timer_now;
 	if (step_run(&step) && !caught_up)
 		timer_run_again();

@@ -4,7 +4,7 @@
 
 #include "store/event_row.h"
 
-extern bool intake_load_cursors(void);
+extern void intake_load_cursors(void);
 extern void intake_read(uint64 changes_heeded, uint64 restarts_heeded);
 extern bool intake_is_own(EventRow row);
 extern bool intake_is_caught_up(void);

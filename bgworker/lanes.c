@@ -37,6 +37,7 @@ forget_unheld_lanes(void)
 static Lane *
 lane_of(const Entry *entry)
 {
+	static int64 forget_above = REMEMBERED_LANES;
 	Lane *lane;
 	bool found;
 
@@ -44,9 +45,11 @@ lane_of(const Entry *entry)
 		lanes =
 			hash_create("outbox lanes", 256, &(HASHCTL){.keysize = sizeof(uint64), .entrysize = sizeof(Lane)},
 						HASH_ELEM | HASH_BLOBS);
-	/* The window is too small to hold this many. */
-	if (hash_get_num_entries(lanes) > REMEMBERED_LANES)
+	if (hash_get_num_entries(lanes) > forget_above)
+	{
 		forget_unheld_lanes();
+		forget_above = hash_get_num_entries(lanes) + REMEMBERED_LANES;
+	}
 	lane = hash_search(lanes, &entry->lane, HASH_ENTER, &found);
 	if (!found)
 		*lane = (Lane){.lane = entry->lane};

@@ -53,7 +53,7 @@ lookup_start(Lookup *lookup, const char *topic)
 	if (!wakeup_start_thread(run, lookup))
 		return false;
 	lookup->producer = producer;
-	producer->lookups++;
+	producer->users++;
 	return true;
 }
 
@@ -65,7 +65,7 @@ lookup_finish(Lookup *lookup)
 		return false;
 	if (lookup->producer->retired)
 		lookup->error = RD_KAFKA_RESP_ERR__DESTROY;
-	lookup->producer->lookups--;
+	lookup->producer->users--;
 	lookup->producer = NULL;
 	return true;
 }

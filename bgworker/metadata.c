@@ -53,6 +53,46 @@ note_unusable(Topic *topic, rd_kafka_resp_err_t error)
 	routing_hold_topic(topic, missing ? "topic does not exist" : rd_kafka_err2str(error));
 }
 
+/* Retires the producers of those that might never land. */
+static bool
+has_flights(const Topic *topic, int partition_count)
+{
+	bool found = false;
+
+	for (int id = 0; id < topic->partition_slots; id++)
+	{
+		const Partition *partition = topic->partitions[id];
+
+		if (partition == NULL || partition->producer == NULL)
+			continue;
+		found = true;
+		if (partition->stalled || id >= partition_count)
+			producer_retire(partition->producer);
+	}
+	return found;
+}
+
+/* Another count moves keys to other partitions, so all that was placed by the old one is placed again. */
+static void
+confirm(Topic *topic, int partition_count)
+{
+	bool changed = partition_count != topic->routed_count;
+
+	topic->missing_since = 0;
+	if (changed && has_flights(topic, partition_count))
+	{
+		topic->partition_count = 0;
+		ask_again(topic);
+		return;
+	}
+	topic->partition_count = topic->routed_count = partition_count;
+	topic->confirmed_at = timer_now;
+	if (changed)
+		routing_reroute_topic(topic);
+	else
+		routing_release_waiting(topic);
+}
+
 static void
 apply(Topic *topic, const Lookup *answer)
 {
@@ -65,12 +105,7 @@ apply(Topic *topic, const Lookup *answer)
 	else if (answer->topic_error != RD_KAFKA_RESP_ERR_NO_ERROR || answer->partition_count == 0)
 		note_unusable(topic, answer->topic_error);
 	else
-	{
-		topic->partition_count = answer->partition_count;
-		topic->confirmed_at = timer_now;
-		topic->missing_since = 0;
-		routing_release_waiting(topic);
-	}
+		confirm(topic, answer->partition_count);
 }
 
 static void
@@ -119,4 +154,14 @@ metadata_is_idle(void)
 		if (lookups[i].topic != NULL)
 			return false;
 	return dlist_is_empty(&wanted);
+}
+
+/* For new settings, which may name another cluster. */
+void
+metadata_forget(void)
+{
+	ListCell *cell;
+
+	foreach(cell, topics_all())
+		((Topic *) lfirst(cell))->partition_count = 0;
 }

@@ -9,6 +9,7 @@
 extern void metadata_want(Topic *topic);
 extern void metadata_tend(void);
 extern bool metadata_is_idle(void);
+extern void metadata_forget(void);
 
 static inline void
 metadata_keep_fresh(Topic *topic)

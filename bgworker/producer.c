@@ -18,6 +18,7 @@ typedef struct Post
 	Producer *producer;
 	Millis rebuild_at;
 	Millis rebuild_delay;
+	char transactional_id[TRANSACTIONAL_ID_SIZE]; /* empty for none */
 } Post;
 
 static ClientConfig *config;
@@ -25,19 +26,17 @@ static Post posts[PRODUCER_ROLES];
 static List *producers; /* retired ones too */
 
 static Producer *
-create(const ClientConfig *from, ProducerRole role)
+create_client(const ClientConfig *from, rd_kafka_type_t type, rd_kafka_conf_t *conf)
 {
 	static uint64 serial;
-	rd_kafka_conf_t *conf = client_config_build(from);
 	char error[ERROR_TEXT_SIZE];
 	MemoryContext caller;
 	Producer *producer;
 	rd_kafka_t *client;
 
-	rd_kafka_conf_set(conf, "enable.gapless.guarantee", role == PRODUCER_FAST ? "true" : "false", NULL, 0);
 	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR |
 									   RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH);
-	client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
+	client = rd_kafka_new(type, conf, error, sizeof(error));
 	if (client == NULL)
 	{
 		rd_kafka_conf_destroy(conf);
@@ -48,14 +47,53 @@ create(const ClientConfig *from, ProducerRole role)
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	producer = palloc(sizeof(Producer));
-	*producer = (Producer){
-		.client = client, .events = rd_kafka_queue_get_main(client), .role = role, .serial = ++serial};
+	*producer = (Producer){.client = client, .events = rd_kafka_queue_get_main(client), .serial = ++serial};
 	producers = lappend(producers, producer);
 	MemoryContextSwitchTo(caller);
 	rd_kafka_queue_io_event_enable(producer->events, wakeup_descriptor(), "", 1);
 	/* An event that is already queued wakes nobody. */
 	timer_run_again();
 	return producer;
+}
+
+static Producer *
+create(const ClientConfig *from, ProducerRole role, const char *transactional_id)
+{
+	rd_kafka_conf_t *conf = client_config_build(from);
+	bool transactional = transactional_id[0] != '\0';
+	Producer *producer;
+
+	if (transactional)
+	{
+		rd_kafka_conf_set(conf, "transactional.id", transactional_id, NULL, 0);
+		rd_kafka_conf_set(conf, "transaction.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), NULL, 0);
+		/* librdkafka refuses a longer one than that. */
+		rd_kafka_conf_set(conf, "socket.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), NULL, 0);
+	}
+	else if (role == PRODUCER_FAST)
+		rd_kafka_conf_set(conf, "enable.gapless.guarantee", "true", NULL, 0);
+	producer = create_client(from, RD_KAFKA_PRODUCER, conf);
+	if (producer != NULL)
+	{
+		producer->role = role;
+		producer->transactional = transactional;
+	}
+	return producer;
+}
+
+/* A consumer that joins no group, and is polled and retired like a producer. NULL if none can be had. */
+Producer *
+producer_create_offset_reader(const char *group)
+{
+	rd_kafka_conf_t *conf;
+
+	if (config == NULL)
+		return NULL;
+	conf = client_config_build(config);
+	rd_kafka_conf_set(conf, "group.id", group, NULL, 0);
+	rd_kafka_conf_set(conf, "isolation.level", "read_committed", NULL, 0);
+	rd_kafka_conf_set(conf, "enable.auto.commit", "false", NULL, 0);
+	return create_client(config, RD_KAFKA_CONSUMER, conf);
 }
 
 /* False, with the cause reported, for a bad file. */
@@ -86,7 +124,11 @@ load_config(ClientConfig **loaded)
 static void
 adopt_config(ClientConfig *loaded, Producer *fast)
 {
-	producer_retire_all(false);
+	ListCell *cell;
+
+	foreach(cell, producers)
+		if (lfirst(cell) != fast)
+			producer_retire(lfirst(cell));
 	if (config != NULL)
 		client_config_free(config);
 	config = loaded;
@@ -94,35 +136,33 @@ adopt_config(ClientConfig *loaded, Producer *fast)
 	posts[PRODUCER_FAST].producer = fast;
 }
 
-/* Reads the settings and the file. A bad file keeps the old clients. */
-void
+/* Reads the settings and the file, and returns whether that replaced the clients. A bad file keeps them. */
+bool
 producer_configure(void)
 {
 	ClientConfig *loaded = NULL;
-	Producer *fast;
+	Producer *fast = NULL;
 
 	if (!load_config(&loaded))
-		return;
+		return false;
 	if (loaded == NULL)
 	{
 		adopt_config(NULL, NULL);
 		report_config_error("outbox.bootstrap_servers is not set");
-		return;
+		return true;
 	}
-	if (config != NULL && client_config_equal(config, loaded))
-	{
-		client_config_free(loaded);
+	if (client_config_equal(config, loaded))
 		report_config_error(NULL);
-		return;
-	}
-	fast = create(loaded, PRODUCER_FAST);
+	else
+		fast = create(loaded, PRODUCER_FAST, "");
 	if (fast == NULL)
 	{
 		client_config_free(loaded);
-		return;
+		return false;
 	}
 	adopt_config(loaded, fast);
 	report_config_error(NULL);
+	return true;
 }
 
 bool
@@ -147,11 +187,22 @@ producer_get(ProducerRole role)
 
 	if (post->producer == NULL && config != NULL && timer_due(post->rebuild_at))
 	{
-		post->producer = create(config, role);
+		post->producer = create(config, role, post->transactional_id);
 		if (post->producer == NULL)
 			delay_rebuild(post);
 	}
 	return post->producer;
+}
+
+Producer *
+producer_get_transactional(ProducerRole role, const char *id)
+{
+	Post *post = &posts[role];
+
+	if (post->producer != NULL && strcmp(post->transactional_id, id) != 0)
+		producer_retire(post->producer);
+	strlcpy(post->transactional_id, id, sizeof(post->transactional_id));
+	return producer_get(role);
 }
 
 /* NULL if the client refuses the name. */
@@ -181,7 +232,10 @@ producer_retire(Producer *producer)
 	if (producer->retired)
 		return;
 	producer->retired = true;
-	producer->abandon_at = timer_now + RETIREMENT_MS;
+	producer->abandon_at = timer_now + (producer->transactional ? 0 : RETIREMENT_MS);
+	timer_run_again();
+	if (post->producer != producer)
+		return;
 	post->producer = NULL;
 	if (producer->answered)
 		post->rebuild_delay = 0;
@@ -270,7 +324,7 @@ producer_poll_all(DeliveryHandler on_delivery, ClientErrorHandler on_error)
 static void *
 destroy_client(void *client)
 {
-	rd_kafka_destroy(client);
+	rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 	return NULL;
 }
 
@@ -303,7 +357,7 @@ producer_destroy_unused(void)
 	{
 		Producer *producer = lfirst(cell);
 
-		if (producer->retired && producer->flights == 0 && producer->lookups == 0 && destroy(producer))
+		if (producer->retired && producer->flights == 0 && producer->users == 0 && destroy(producer))
 		{
 			producers = foreach_delete_current(producers, cell);
 			pfree(producer);

@@ -14,10 +14,14 @@
 
 #include "bgworker/timer.h"
 
+#define TRANSACTIONAL_ID_SIZE 64
+#define TRANSACTION_TIMEOUT_MS 15000
+
 typedef enum ProducerRole
 {
 	PRODUCER_FAST,
 	PRODUCER_CAREFUL,
+	PRODUCER_PROBE, /* a careful one for stalled partitions */
 	PRODUCER_ROLES
 } ProducerRole;
 
@@ -29,10 +33,14 @@ typedef struct Producer
 	uint64 serial;
 	List *topic_handles;
 	int flights;   /* partitions that await its reports */
-	int lookups;   /* threads that use the client */
+	int users;	   /* threads and rounds that need the client */
 	bool answered; /* a broker has taken or refused one of its records */
 	bool retired;
 	Millis abandon_at; /* once retired; after that its reports are never read */
+	bool transactional;
+	bool closed;	  /* its transaction takes no more records */
+	bool in_doubt;	  /* its transaction may have committed */
+	int64 sent_bytes; /* in its transaction */
 } Producer;
 
 typedef struct TopicHandle
@@ -44,9 +52,11 @@ typedef struct TopicHandle
 typedef void (*DeliveryHandler)(void *record, rd_kafka_resp_err_t answer);
 typedef void (*ClientErrorHandler)(rd_kafka_resp_err_t code, const char *text);
 
-extern void producer_configure(void);
+extern bool producer_configure(void);
 extern bool producer_is_configured(void);
 extern Producer *producer_get(ProducerRole role);
+extern Producer *producer_get_transactional(ProducerRole role, const char *id);
+extern Producer *producer_create_offset_reader(const char *group);
 extern rd_kafka_topic_t *producer_topic(Producer *producer, const char *name, TopicHandle *cached);
 extern void producer_poll_all(DeliveryHandler on_delivery, ClientErrorHandler on_error);
 extern void producer_retire(Producer *producer);

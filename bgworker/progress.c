@@ -43,8 +43,8 @@ progress_last_departure(void)
 }
 
 /* It stops at the last row, so that an idle relay has nothing to write. */
-static int64
-cursor(void)
+int64
+progress_cursor(void)
 {
 	return Min(window_oldest_from_log() - 1, intake_last_row());
 }
@@ -69,7 +69,7 @@ store_cursor(void)
 		accumArrayResult(events, Int64GetDatum(topic->published), false, INT8OID, CurrentMemoryContext);
 		accumArrayResult(bytes, Int64GetDatum(topic->published_bytes), false, INT8OID, CurrentMemoryContext);
 	}
-	sql_value(&save, (NullableDatum[]){SQL_ARGUMENT(Int64GetDatum(cursor())),
+	sql_value(&save, (NullableDatum[]){SQL_ARGUMENT(Int64GetDatum(progress_cursor())),
 									   SQL_ARGUMENT(makeArrayResult(names, CurrentMemoryContext)),
 									   SQL_ARGUMENT(makeArrayResult(events, CurrentMemoryContext)),
 									   SQL_ARGUMENT(makeArrayResult(bytes, CurrentMemoryContext))});
@@ -79,8 +79,8 @@ bool
 progress_is_saved(void)
 {
 	/* Until some event has left, the cursor could only move up to the first that waits. */
-	return !counts_changed &&
-		   (cursor() <= saved || (last_departure <= saved && cursor() != intake_last_row()));
+	return !counts_changed && (progress_cursor() <= saved ||
+							   (last_departure <= saved && progress_cursor() != intake_last_row()));
 }
 
 void
@@ -90,7 +90,7 @@ progress_save(bool at_once)
 
 	if (progress_is_saved() || !(at_once || timer_due(saved_at + SAVE_SPACING_MS)) || !step_run(&step))
 		return;
-	saved = Max(saved, cursor());
+	saved = Max(saved, progress_cursor());
 	saved_at = timer_now;
 	counts_changed = false;
 	foreach(cell, topics_all())

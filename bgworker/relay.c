@@ -15,6 +15,7 @@
 #include "bgworker/relay.h"
 #include "bgworker/report.h"
 #include "bgworker/review.h"
+#include "bgworker/round.h"
 #include "bgworker/settle.h"
 #include "bgworker/step.h"
 #include "bgworker/unpark.h"
@@ -63,10 +64,13 @@ heed_interrupts(Relay *relay)
 	{
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
-		producer_configure();
+		report_lift_fence();
+		if (producer_configure())
+			metadata_forget();
 	}
 	relay->standing = changes_heed();
-	if (ShutdownRequestPending || shared_read(relay->database, SIGNAL_RESTART) != relay->summons.restart ||
+	if (ShutdownRequestPending || round_mode_has_changed() ||
+		shared_read(relay->database, SIGNAL_RESTART) != relay->summons.restart ||
 		(relay->standing != NULL && relay->standing->needs_restart))
 	{
 		relay->departure = (Departure){0};
@@ -88,7 +92,7 @@ publish(const Relay *relay)
 {
 	if (!health_is_up())
 		return;
-	if (unpark_survey())
+	if (round_recover() && unpark_survey())
 	{
 		intake_read(relay->standing->heeded, relay->summons.restart);
 		unpark_read();
@@ -120,6 +124,7 @@ keep_books(Relay *relay)
 	relay->saves_heeded = saves;
 	settle_tend(at_once);
 	progress_save(at_once || (!may_publish(relay) && window_is_empty()));
+	round_tidy(is_leaving(relay));
 	housekeeping_tidy();
 	if (relay->standing == NULL || is_leaving(relay))
 		return;
@@ -142,7 +147,7 @@ time_to_spare(const Relay *relay)
 		return until_housekeeping;
 	if (!health_is_up())
 		return REVISIT_WHILE_DOWN_MS;
-	if (!window_is_empty() || !intake_is_caught_up())
+	if (!window_is_empty() || !intake_is_caught_up() || !round_is_idle())
 		return 0;
 	return Max(0, Min(unpark_next_work() - timer_now, until_housekeeping));
 }
@@ -173,6 +178,8 @@ activity(const Relay *relay)
 		return "paused";
 	if (!producer_is_configured())
 		return "not configured";
+	if (report_current_state() == RELAY_FENCED)
+		return "fenced by another server";
 	if (!health_is_up())
 		return "waiting for Kafka";
 	if (fence_is_waiting() && !window_is_empty())
@@ -193,9 +200,13 @@ run_cycle(Relay *relay)
 	{
 		relay->wind_down_until = NEVER;
 		publish(relay);
+		round_tend(!intake_is_caught_up());
 	}
 	else
+	{
 		wind_down(relay);
+		round_tend(false);
+	}
 	keep_books(relay);
 	yield_if_asked(relay, demand);
 	report_activity(activity(relay));
@@ -221,6 +232,7 @@ relay_run(Summons summons)
 	relay.started_at = timer_now;
 	wakeup_open();
 	report_begin();
+	round_choose_mode();
 	producer_configure();
 	for (run_cycle(&relay); !is_done(&relay); run_cycle(&relay))
 	{

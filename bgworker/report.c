@@ -7,15 +7,23 @@
 static RelayReport report;
 static char broker_error[ERROR_TEXT_SIZE];
 static char step_error[ERROR_TEXT_SIZE];
+static char transaction_error[ERROR_TEXT_SIZE];
+static RelayState transaction_state;
 
 static void
 publish(void)
 {
 	Database *database = shared_own_database();
+	RelayReport shown = report;
 
-	strlcpy(report.last_error, step_error[0] != '\0' ? step_error : broker_error, ERROR_TEXT_SIZE);
+	strlcpy(shown.last_error, step_error[0] != '\0' ? step_error : broker_error, ERROR_TEXT_SIZE);
+	if (shown.state == RELAY_RUNNING && transaction_error[0] != '\0')
+	{
+		shown.state = transaction_state;
+		strlcpy(shown.last_error, transaction_error, ERROR_TEXT_SIZE);
+	}
 	SpinLockAcquire(&database->mutex);
-	database->report = report;
+	database->report = shown;
 	SpinLockRelease(&database->mutex);
 }
 
@@ -54,6 +62,7 @@ report_begin(void)
 	report.stalled_partitions = 0;
 	if (report.state == RELAY_BROKER_UNAVAILABLE || report.state == RELAY_AUTH_FAILED)
 		strlcpy(broker_error, report.last_error, ERROR_TEXT_SIZE);
+	report_lift_fence();
 	publish();
 }
 
@@ -74,6 +83,8 @@ log_new_state(RelayState old)
 		ereport(WARNING, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 				errmsg("outbox relay of database %u cannot log in to Kafka: %s", MyDatabaseId, broker_error),
 				errhint("Mend outbox.kafka_config_file and run SELECT pg_reload_conf()."));
+	else if (report.state == RELAY_FENCED)
+		ereport(WARNING, errmsg("outbox relay of database %u has stopped: %s", MyDatabaseId, broker_error));
 	else if (report.state == RELAY_RUNNING && (old == RELAY_BROKER_UNAVAILABLE || old == RELAY_AUTH_FAILED))
 		ereport(LOG, errmsg("outbox relay of database %u reaches Kafka again", MyDatabaseId));
 }
@@ -111,6 +122,27 @@ report_step_error(const char *error)
 		ereport(WARNING, errmsg("outbox relay of database %u %s", MyDatabaseId, step_error),
 				errhint("Events wait, and the relay keeps trying."));
 	publish();
+}
+
+/* The brokers answer, but no transaction commits. Sessions then see this state. */
+void
+report_transaction_error(RelayState state, const char *error)
+{
+	bool was_failing = transaction_error[0] != '\0';
+
+	if (!replace_text(transaction_error, error))
+		return;
+	transaction_state = state;
+	if (!was_failing)
+		ereport(WARNING, errmsg("outbox relay of database %u: %s", MyDatabaseId, transaction_error));
+	publish();
+}
+
+void
+report_lift_fence(void)
+{
+	if (report.state == RELAY_FENCED)
+		report_state(RELAY_STOPPED, NULL);
 }
 
 void

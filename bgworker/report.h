@@ -9,6 +9,8 @@ extern RelayState report_current_state(void);
 extern void report_state(RelayState state, const char *error);
 extern void report_config_error(const char *error);
 extern void report_step_error(const char *error);
+extern void report_transaction_error(RelayState state, const char *error);
+extern void report_lift_fence(void);
 extern void report_stalled_partitions(int count);
 extern void report_activity(const char *activity);
 extern void report_make_printable(char *text);

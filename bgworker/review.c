@@ -81,8 +81,20 @@ static void
 note_leader_answered(Partition *partition, Producer *producer)
 {
 	producer->answered = true;
-	stall_end(partition);
+	/* A probe's transaction may yet wait for another stalled partition. */
+	if (!producer->transactional || !partition->stalled)
+		stall_end(partition);
 	health_note_answer();
+}
+
+static void
+note_published(Entry *entry)
+{
+	progress_note_published(entry);
+	if (entry_source(entry) == SOURCE_LOG)
+		window_remove(entry);
+	else
+		settle_as_published(entry);
 }
 
 static void
@@ -97,11 +109,19 @@ acknowledge(Entry *entry)
 		partition->acknowledged_at = timer_now;
 	}
 	note_leader_answered(partition, partition->producer);
-	progress_note_published(entry);
-	if (entry_source(entry) == SOURCE_LOG)
-		window_remove(entry);
+	if (partition->producer->transactional)
+		window_exempt(entry, true);
 	else
-		settle_as_published(entry);
+		note_published(entry);
+}
+
+static bool
+spoils_producer(Fault fault, const Producer *producer)
+{
+	/* A client remembers an error about a topic for longer than it holds. */
+	if (fault >= FAULT_TOPIC_CHANGED)
+		return true;
+	return !producer->transactional && (producer->role == PRODUCER_FAST || fault == FAULT_OF_CLIENT);
 }
 
 void
@@ -122,9 +142,7 @@ review_note_answer(void *flying_entry, rd_kafka_resp_err_t answer)
 	fault = fault_of(answer);
 	if (fault == FAULT_OF_RECORDS || fault == FAULT_OF_SIZE || fault == FAULT_TOPIC_DENIED)
 		note_leader_answered(partition, partition->producer);
-	/* A client remembers an error about a topic for longer than it holds. */
-	if (partition->producer->role == PRODUCER_FAST || fault == FAULT_OF_CLIENT ||
-		fault >= FAULT_TOPIC_CHANGED)
+	if (spoils_producer(fault, partition->producer))
 		producer_retire(partition->producer);
 }
 
@@ -163,6 +181,7 @@ return_flight_to_queue(Partition *partition)
 		dlist_delete(&entry->in_stage);
 		dlist_push_head(&partition->queue, &entry->in_stage);
 		entry->stage = STAGE_QUEUED;
+		window_exempt(entry, false);
 		if (entry->is_stale)
 			stale = lappend(stale, entry);
 	}
@@ -216,22 +235,91 @@ land(Partition *partition)
 		routing_reroute_queue(partition);
 }
 
+static List *
+partitions_flying_with(const Producer *producer)
+{
+	List *partitions = NIL;
+	dlist_iter each;
+
+	dlist_foreach(each, &topics_active_partitions)
+		if (dlist_container(Partition, node, each.cur)->producer == producer)
+			partitions = lappend(partitions, dlist_container(Partition, node, each.cur));
+	return partitions;
+}
+
+FlightSummary
+review_summarize_flights(const Producer *producer)
+{
+	FlightSummary summary = {.answered = true};
+	ListCell *cell;
+
+	foreach(cell, partitions_flying_with(producer))
+	{
+		Partition *partition = lfirst(cell);
+
+		summary.answered &= partition->unanswered == 0;
+		summary.failed |= partition->flight_failed;
+		summary.more_queued |= !dlist_is_empty(&partition->queue);
+	}
+	return summary;
+}
+
+void
+review_commit_flights(const Producer *producer)
+{
+	ListCell *cell;
+
+	foreach(cell, partitions_flying_with(producer))
+	{
+		Partition *partition = lfirst(cell);
+
+		while (!dlist_is_empty(&partition->flight))
+			note_published(entry_in_stage(dlist_head_node(&partition->flight)));
+		partition->topic->suspected = false;
+		stall_end(partition);
+		land(partition);
+	}
+}
+
+/* A denial names no topic, so each is then tried in a transaction of its own. */
+void
+review_abort_flights(const Producer *producer, rd_kafka_resp_err_t cause, bool one_topic)
+{
+	ListCell *cell;
+
+	foreach(cell, partitions_flying_with(producer))
+	{
+		Partition *partition = lfirst(cell);
+
+		if (cause == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+		{
+			partition->topic->suspected = true;
+			partition->waiting_since = 0;
+			if (one_topic)
+				entry_in_stage(dlist_head_node(&partition->flight))->answer = cause;
+		}
+		land(partition);
+	}
+}
+
+/* A transaction's flights land when its round ends, unless its producer is given up first. */
+static bool
+flight_is_over(const Partition *partition)
+{
+	const Producer *producer = partition->producer;
+
+	if (producer_is_abandoned(producer))
+		return !producer->in_doubt;
+	return !producer->transactional && partition->unanswered == 0;
+}
+
 static void
 review(Partition *partition)
 {
-	int partition_count;
-
-	if (partition->producer != NULL &&
-		(partition->unanswered == 0 || producer_is_abandoned(partition->producer)))
+	if (partition->producer != NULL && flight_is_over(partition))
 		land(partition);
 	stall_watch(partition);
-	if (partition->producer != NULL)
-		return;
-
-	partition_count = partition->topic->partition_count;
-	if (partition_count > 0 && partition->id >= partition_count)
-		routing_reroute_queue(partition);
-	if (dlist_is_empty(&partition->queue) && !partition->stalled)
+	if (partition->producer == NULL && dlist_is_empty(&partition->queue) && !partition->stalled)
 	{
 		partition->waiting_since = 0;
 		partition->active = false;

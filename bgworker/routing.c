@@ -151,7 +151,24 @@ routing_release_waiting(Topic *topic)
 	place_all(take_entries(NIL, &topic->waiting));
 }
 
-/* For a partition that has stalled or is gone. Those in its queue are older than those that wait. */
+static List *
+take_all_entries(Topic *topic)
+{
+	List *entries = NIL;
+
+	for (int id = 0; id < topic->partition_slots; id++)
+		if (topic->partitions[id] != NULL)
+			entries = take_entries(entries, &topic->partitions[id]->queue);
+	return take_entries(entries, &topic->waiting);
+}
+
+void
+routing_reroute_topic(Topic *topic)
+{
+	place_all(take_all_entries(topic));
+}
+
+/* Those in its queue are older than those that wait. */
 void
 routing_reroute_queue(Partition *partition)
 {
@@ -199,16 +216,13 @@ compare_positions(const ListCell *a, const ListCell *b)
 void
 routing_hold_topic(Topic *topic, const char *error)
 {
-	List *entries = take_entries(NIL, &topic->waiting);
+	List *entries = take_all_entries(topic);
 	ListCell *cell;
 
 	topic->partition_count = 0;
 	for (int id = 0; id < topic->partition_slots; id++)
 		if (topic->partitions[id] != NULL)
-		{
-			entries = take_entries(entries, &topic->partitions[id]->queue);
 			topic->partitions[id]->stalled = false;
-		}
 	list_sort(entries, compare_positions);
 	foreach(cell, entries)
 	{

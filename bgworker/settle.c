@@ -25,11 +25,13 @@ static Step step = {"park or release events", store_batch};
 static dlist_head pending = DLIST_STATIC_INIT(pending);
 static int pending_count;
 static Millis gathered_at = NEVER;
-static int batch_limit = LARGEST_BATCH;
+static Entry *batch[LARGEST_BATCH];
+static int stored_count; /* at the head of `pending` */
 
 /* Those whose rows a user has locked. */
 static dlist_head locked = DLIST_STATIC_INIT(locked);
 static Millis retry_locked_at = NEVER;
+static bool expect_locks;
 
 static void
 add(Entry *entry, Outcome outcome)
@@ -124,26 +126,48 @@ describe(const Entry *entry, TupleDesc columns)
 static int
 batch_size(void)
 {
-	return Min(pending_count, batch_limit);
+	return Min(pending_count, LARGEST_BATCH);
+}
+
+static void
+run_on_batch(const char *text, int size, SqlRowHandler handle, void *argument)
+{
+	Oid type = get_rel_type_id(catalog_relation("_outcome"));
+	SqlQuery query = {text, {get_array_type(type)}};
+	TupleDesc columns = lookup_rowtype_tupdesc_copy(type, -1);
+	Datum *outcomes = palloc(size * sizeof(Datum));
+	dlist_node *node = &pending.head;
+
+	for (int i = 0; i < size; i++)
+	{
+		node = node->next;
+		batch[i] = entry_in_stage(node);
+		outcomes[i] = describe(batch[i], columns);
+	}
+	sql_each(
+		&query,
+		&SQL_ARGUMENT(PointerGetDatum(construct_array(outcomes, size, type, -1, false, TYPALIGN_DOUBLE))),
+		handle, argument);
+}
+
+/* Takes the number of an outcome in the batch, from 1. */
+static void
+set_aside(const Datum *values, const bool *nulls, void *unused)
+{
+	entry_move(batch[DatumGetInt64(values[0]) - 1], STAGE_SETTLING, &locked);
+	pending_count--;
+	stored_count--;
+	retry_locked_at = Min(retry_locked_at, timer_now + RETRY_LOCKED_MS);
 }
 
 static void
 store_batch(void)
 {
-	Oid type = get_rel_type_id(catalog_relation("_outcome"));
-	SqlQuery settle = {"SELECT * FROM outbox._settle($1)", {get_array_type(type)}};
-	TupleDesc columns = lookup_rowtype_tupdesc_copy(type, -1);
-	Datum *outcomes = palloc(batch_size() * sizeof(Datum));
-	dlist_node *node = &pending.head;
-	ArrayType *array;
-
-	for (int i = 0; i < batch_size(); i++)
-	{
-		node = node->next;
-		outcomes[i] = describe(entry_in_stage(node), columns);
-	}
-	array = construct_array(outcomes, batch_size(), type, -1, false, TYPALIGN_DOUBLE);
-	sql_each(&settle, &SQL_ARGUMENT(PointerGetDatum(array)), unpark_note_ready_row, NULL);
+	stored_count = batch_size();
+	if (expect_locks)
+		run_on_batch("SELECT * FROM outbox._locked_among($1)", stored_count, set_aside, NULL);
+	if (stored_count > 0)
+		run_on_batch("SELECT * FROM outbox._settle($1)", stored_count, unpark_note_ready_row, NULL);
 }
 
 static void
@@ -164,26 +188,10 @@ release(Entry *entry)
 static void
 release_batch(void)
 {
-	for (int left = batch_size(); left > 0; left--, pending_count--)
+	for (int left = stored_count; left > 0; left--, pending_count--)
 		release(entry_in_stage(dlist_head_node(&pending)));
-	batch_limit = Min(2 * batch_limit, LARGEST_BATCH);
-	timer_run_again();
-}
 
-/* Halves the batch until the locked row is alone. */
-static void
-set_locked_row_aside(void)
-{
-	step.not_before = timer_now;
 	timer_run_again();
-	if (batch_size() > 1)
-	{
-		batch_limit = batch_size() / 2;
-		return;
-	}
-	entry_move(entry_in_stage(dlist_head_node(&pending)), STAGE_SETTLING, &locked);
-	pending_count--;
-	retry_locked_at = Min(retry_locked_at, timer_now + RETRY_LOCKED_MS);
 }
 
 static void
@@ -193,6 +201,7 @@ retry_locked(void)
 		entry_move(entry_in_stage(dlist_head_node(&locked)), STAGE_SETTLING, &pending);
 	retry_locked_at = NEVER;
 	gathered_at = timer_now;
+	expect_locks = true;
 }
 
 void
@@ -204,10 +213,9 @@ settle_tend(bool at_once)
 		return;
 	while (pending_count > 0 && step_run(&step))
 		release_batch();
+	expect_locks = pending_count > 0;
 	if (pending_count == 0)
 		gathered_at = NEVER;
-	else if (step.met_lock)
-		set_locked_row_aside();
 }
 
 bool

@@ -53,6 +53,7 @@ static void
 recover(Step *step)
 {
 	ErrorData *error = CopyErrorData();
+	bool met_lock;
 
 	HOLD_INTERRUPTS();
 	FlushErrorState();
@@ -63,13 +64,13 @@ recover(Step *step)
 	if (error->sqlerrcode == ERRCODE_OUT_OF_MEMORY)
 		ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("outbox relay is out of memory"));
 
-	step->met_lock = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-					 error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
-					 error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-					 error->sqlerrcode == ERRCODE_QUERY_CANCELED;
-	step->not_before = timer_now + (step->met_lock ? DELAY_AFTER_LOCK_MS : DELAY_AFTER_ERROR_MS);
+	met_lock = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+			   error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+			   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+			   error->sqlerrcode == ERRCODE_QUERY_CANCELED;
+	step->not_before = timer_now + (met_lock ? DELAY_AFTER_LOCK_MS : DELAY_AFTER_ERROR_MS);
 	timer_wake_at(step->not_before);
-	if (!step->met_lock)
+	if (!met_lock)
 	{
 		failing = step;
 		report_step_error(psprintf("could not %s: %s", step->purpose, error->message));
@@ -83,7 +84,6 @@ step_run(Step *step)
 	MemoryContext caller = CurrentMemoryContext;
 	volatile bool committed = false;
 
-	step->met_lock = false;
 	if (installation_is_gone || !timer_due(step->not_before))
 		return false;
 	PG_TRY();

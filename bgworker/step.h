@@ -9,7 +9,7 @@ typedef struct Step
 	const char *purpose; /* completes "could not ..." */
 	void (*work)(void);	 /* runs under a fresh active snapshot */
 	Millis not_before;
-	bool met_lock; /* why it last did not finish */
+
 } Step;
 
 extern bool step_run(Step *step);

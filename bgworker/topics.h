@@ -44,6 +44,7 @@ struct Partition
 	Millis careful_until;
 	int group_limit;
 	bool stalled;
+	Millis probed_at;
 };
 
 struct Topic
@@ -54,6 +55,7 @@ struct Topic
 	TopicHandle handles[PRODUCER_ROLES];
 
 	int partition_count; /* 0 until metadata confirms the topic */
+	int routed_count;	 /* the count by which the queues were filled */
 	Millis confirmed_at;
 	Millis missing_since;
 	Millis next_lookup_at;
@@ -70,8 +72,9 @@ struct Topic
 	Millis batch_limit_until;
 
 	ReadyQueue ready;
-	bool troubled; /* it may have parked rows */
-	bool held;	   /* a parked row stands for the whole topic */
+	bool troubled;	/* it may have parked rows */
+	bool held;		/* a parked row stands for the whole topic */
+	bool suspected; /* it was in a transaction that Kafka denied */
 	int holders_settling;
 	int64 published; /* since the cursor was last saved */
 	int64 published_bytes;

@@ -66,21 +66,22 @@ unpark_survey_soon(void)
 	timer_run_again();
 }
 
+/* Takes a topic, a queue and a position if it has ready rows, and whether it is held. */
 static void
-note_troubled_topic(const Datum *values, const bool *nulls, void *unused)
+note_surveyed(const Datum *values, const bool *nulls, void *unused)
 {
 	Topic *topic = topics_get(bytes_of_varlena(values[0]));
 
 	topic->troubled = true;
-	topic->held |= DatumGetBool(values[1]);
+	topic->held |= DatumGetBool(values[3]);
+	if (!nulls[1])
+		unpark_note_ready_row(values, nulls, NULL);
 }
 
-/* A blocked row always has one in another state ahead of it, so these two queries miss no topic. */
 static void
 survey(void)
 {
-	static const SqlQuery ready = {.text = "SELECT * FROM outbox._ready_queues"};
-	static const SqlQuery troubled = {.text = "SELECT * FROM outbox._troubled_topics"};
+	static const SqlQuery parked = {.text = "SELECT * FROM outbox._parked_survey"};
 	ListCell *cell;
 
 	foreach(cell, topics_all())
@@ -90,8 +91,7 @@ survey(void)
 		topic->held = topic->holders_settling > 0;
 		topic->troubled &= !settle_is_idle();
 	}
-	sql_each(&ready, NULL, unpark_note_ready_row, NULL);
-	sql_each(&troubled, NULL, note_troubled_topic, NULL);
+	sql_each(&parked, NULL, note_surveyed, NULL);
 	retry_at = 0;
 }
 

@@ -120,6 +120,15 @@ window_add(EventRow row, XLogRecPtr fence)
 	return entry;
 }
 
+/* An entry that only awaits its transaction's commit makes room for the next round. */
+void
+window_exempt(Entry *entry, bool exempt)
+{
+	if (entry->is_exempt != exempt)
+		charged[entry_source(entry)] += exempt ? -entry->charge : entry->charge;
+	entry->is_exempt = exempt;
+}
+
 void
 window_remove(Entry *entry)
 {
@@ -128,7 +137,7 @@ window_remove(Entry *entry)
 	dlist_delete(&entry->in_window);
 	if (entry_source(entry) != SOURCE_LOG)
 		hash_search(by_position(), &entry->position, HASH_REMOVE, NULL);
-	charged[entry_source(entry)] -= entry->charge;
+	window_exempt(entry, true);
 	if (entry->error != NULL)
 		pfree(entry->error);
 	free(entry);
@@ -159,7 +168,8 @@ window_entries(void)
 bool
 window_is_empty(void)
 {
-	return charged[SOURCE_LOG] + charged[SOURCE_LOOSE] + charged[SOURCE_PARKED] == 0;
+	return dlist_is_empty(&entries[SOURCE_LOG]) && dlist_is_empty(&entries[SOURCE_LOOSE]) &&
+		   dlist_is_empty(&entries[SOURCE_PARKED]);
 }
 
 /* Parked events have a budget of their own, so that neither kind starves the other. */

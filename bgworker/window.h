@@ -59,7 +59,8 @@ typedef struct Entry
 
 	int64 timestamp; /* Unix milliseconds */
 	int32 size;
-	int32 charge; /* against the budget */
+	int32 charge;	/* against the budget */
+	bool is_exempt; /* from that charge */
 	Bytes key;
 	Bytes value;
 	int header_count;
@@ -78,6 +79,7 @@ typedef enum Source
 
 extern Entry *window_add(EventRow row, XLogRecPtr fence);
 extern void window_remove(Entry *entry);
+extern void window_exempt(Entry *entry, bool exempt);
 extern Entry *window_find(int64 position);
 extern List *window_entries(void);
 extern bool window_is_empty(void);

@@ -8,6 +8,10 @@
 
 Settings settings;
 
+static const struct config_enum_entry deliveries[] = {{"at_least_once", DELIVERY_AT_LEAST_ONCE, false},
+													  {"exactly_once", DELIVERY_EXACTLY_ONCE, false},
+													  {NULL, 0, false}};
+
 static void
 define_text(const char *name, const char *meaning, char **value)
 {
@@ -27,6 +31,9 @@ settings_define(void)
 				&settings.bootstrap_servers);
 	define_text("outbox.kafka_config_file", "File of librdkafka properties, for TLS, SASL and tuning.",
 				&settings.kafka_config_file);
+	DefineCustomEnumVariable("outbox.delivery", "How often a read_committed consumer may see an event.", NULL,
+							 &settings.delivery, DELIVERY_AT_LEAST_ONCE, deliveries, PGC_SUSET, 0, NULL, NULL,
+							 NULL);
 	define_number("outbox.max_attempts", "Refusals after which an event counts as failed.",
 				  &settings.max_attempts, 5, INT_MAX, 0);
 	define_number("outbox.retry_backoff", "Wait after an event's first refusal; it doubles with each.",

@@ -4,10 +4,17 @@
 
 #define LARGEST_EVENT_SIZE (64 * 1024 * 1024)
 
+typedef enum Delivery
+{
+	DELIVERY_AT_LEAST_ONCE,
+	DELIVERY_EXACTLY_ONCE
+} Delivery;
+
 typedef struct Settings
 {
 	char *bootstrap_servers;
 	char *kafka_config_file;
+	int delivery; /* a Delivery */
 	int max_attempts;
 	int retry_backoff;	   /* milliseconds */
 	int retry_backoff_max; /* milliseconds */

@@ -21,7 +21,8 @@ typedef enum RelayState
 	RELAY_RUNNING,
 	RELAY_NOT_CONFIGURED,
 	RELAY_BROKER_UNAVAILABLE,
-	RELAY_AUTH_FAILED
+	RELAY_AUTH_FAILED,
+	RELAY_FENCED
 } RelayState;
 
 /* The unsent log rows in (from, upto], which the relay counts while it cannot send. */
@@ -45,10 +46,12 @@ typedef struct RelayReport
 /* Counters that only grow. Whoever raises one sets the relay's latch. */
 typedef enum Signal
 {
-	SIGNAL_COMMIT, /* a transaction that wrote events has ended */
-	SIGNAL_CHANGE, /* stored events or state changed behind the relay's back */
-	SIGNAL_SAVE,   /* a session waits for the saved cursor */
-	SIGNAL_PROBE,  /* a session waits for a fresh word on the brokers */
+	SIGNAL_COMMIT,		   /* a transaction that wrote events has ended */
+	SIGNAL_CHANGE,		   /* stored events or state changed behind the relay's back */
+	SIGNAL_SAVE,		   /* a session waits for the saved cursor */
+	SIGNAL_PROBE,		   /* a session waits for a fresh word on the brokers */
+	SIGNAL_PREPARED_BEGUN, /* a COMMIT PREPARED */
+	SIGNAL_PREPARED_ENDED,
 	SIGNAL_RESTART,
 	SIGNAL_YIELD, /* another database waits for a worker slot */
 	SIGNAL_COUNT

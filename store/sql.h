@@ -4,7 +4,7 @@
 
 #include "executor/spi.h"
 
-#define SQL_MAX_ARGUMENTS 5
+#define SQL_MAX_ARGUMENTS 9
 
 typedef struct SqlQuery
 {

@@ -96,6 +96,13 @@ def db(new_db):
     return new_db()
 
 
+@pytest.fixture(params=["at_least_once", "exactly_once"])
+def delivery(request, db):
+    """Runs the test in each mode."""
+    db.set("outbox.delivery", request.param)
+    return request.param
+
+
 @pytest.fixture
 def own_db(settings):
     """A database in a cluster that the test may stop, crash or reconfigure: `own_db.cluster`."""

@@ -48,13 +48,15 @@ def test_outage_opens_and_closes_the_circuit_once(db, three_brokers):
     assert len(log_lines(db, "cannot reach Kafka")) == len(log_lines(db, "reaches Kafka again")) == 1
 
 
+@pytest.mark.usefixtures("delivery")
 def test_partition_below_its_minimum_replicas_holds_up_no_other(db, three_brokers):
     kafka = three_brokers
     db.set("outbox.bootstrap_servers", kafka.bootstrap)
-    kafka.create_topic("replicas", replicas=[[1, 2], [1, 3]], min_insync_replicas=2)
+    name = f"replicas-{db.name}"
+    kafka.create_topic(name, replicas=[[1, 2], [1, 3]], min_insync_replicas=2)
     emit = (
-        "SELECT count(outbox.emit('replicas', n::text || repeat(' ', 500), (n %% 2)::text, partition => n %% 2))"
-        " FROM generate_series(%s::integer, %s) n"
+        f"SELECT count(outbox.emit('{name}', n::text || repeat(' ', 500), (n %% 2)::text,"
+        " partition => n %% 2)) FROM generate_series(%s::integer, %s) n"
     )
     db.sql(emit, [1, 10])
     db.drain()
@@ -64,14 +66,14 @@ def test_partition_below_its_minimum_replicas_holds_up_no_other(db, three_broker
         # Several windows' worth.
         db.sql(emit, [11, 60_000])
         wait_for(lambda: db.value("SELECT pending FROM outbox.status") == 29_995, timeout=60)
-        healthy = numbers_by_key(kafka.read_all("replicas", [0]), duplicates=True)
+        healthy = numbers_by_key(kafka.read_all(name, [0]), duplicates=True)
         assert healthy == {0: expected_numbers(1, 60_000, keys=2)[0]}
         assert db.value("SELECT ok FROM outbox.check() WHERE name = 'partitions'") is False
     finally:
         kafka.start(3)
     db.drain(60)
 
-    assert numbers_by_key(kafka.read_all("replicas"), duplicates=True) == expected_numbers(1, 60_000, keys=2)
+    assert numbers_by_key(kafka.read_all(name), duplicates=True) == expected_numbers(1, 60_000, keys=2)
     assert no_attempt_was_spent(db)
     assert db.value("SELECT ok FROM outbox.check() WHERE name = 'partitions'") is True
 

@@ -16,6 +16,7 @@ def attempts_of_others(db, *ids):
 
 
 @pytest.mark.parametrize("warm", [False, True], ids=["first record of the producer", "later record"])
+@pytest.mark.usefixtures("delivery")
 def test_lane_waits_behind_a_refused_event(db, kafka, topic, warm):
     name = topic(**SMALL_LIMIT)
     before = ["warm"] * warm
@@ -42,12 +43,13 @@ def test_lane_waits_behind_a_refused_event(db, kafka, topic, warm):
     assert db.sql("SELECT state, failed, blocked, pending FROM outbox.status") == [("running", 0, 0, 0)]
 
 
+@pytest.mark.usefixtures("delivery")
 def test_refusal_in_the_middle_of_a_hot_key(db, kafka, topic):
     name = topic(max_message_bytes=100_000)
     emit_numbers(db, name, 1, 100)
     db.drain()
     db.sql(
-        "SELECT count(outbox.emit(%s, CASE n WHEN 10000 THEN repeat('x', 200000) ELSE n::text END, key => '0'))"
+        "SELECT count(outbox.emit(%s, CASE n WHEN 10000 THEN repeat('x', 200000) ELSE n::text END, '0'))"
         " FROM generate_series(101, 20000) n",
         [name],
     )
@@ -64,6 +66,7 @@ def test_refusal_in_the_middle_of_a_hot_key(db, kafka, topic):
     assert numbers_by_key(kafka.read_all(name), duplicates=True) == expected_numbers(1, 26000)
 
 
+@pytest.mark.usefixtures("delivery")
 def test_keyless_record_on_a_compacted_topic_fails_alone(db, kafka, topic):
     name = topic(cleanup_policy="compact")
     with db.connect() as session, session.transaction():
@@ -95,6 +98,7 @@ def test_partition_that_does_not_exist(db, kafka, topic):
     assert values(kafka.read_all(name, [2])) == ["first", "second"]
 
 
+@pytest.mark.usefixtures("delivery")
 def test_limit_below_the_batch_size_spends_no_attempt(db, kafka, topic):
     name = topic(partitions=2, max_message_bytes=16_000)
     emit_numbers(db, name, 1, 30_000, keys=50, padding=200)
@@ -132,9 +136,9 @@ def test_backoff_doubles_up_to_its_limit(db, topic):
     db.set("outbox.retry_backoff", "1h")
     db.set("outbox.retry_backoff_max", "5h")
     db.sql("SELECT outbox.emit(%s, %s::text)", [name, TOO_LARGE])
-    query = "SELECT extract(epoch FROM next_attempt_at - changed_at) / 3600 FROM outbox.parked WHERE attempts = %s"
+    query = "SELECT extract(epoch FROM next_attempt_at - changed_at) FROM outbox.parked WHERE attempts = %s"
     for attempt, hours in enumerate([1, 2, 4, 5], 1):
-        assert 0.8 <= wait_for(lambda n=attempt: db.value(query, [n])) / hours <= 1.2
+        assert 0.8 <= wait_for(lambda n=attempt: db.value(query, [n])) / 3600 / hours <= 1.2
         # Stands in for the wait. retry_all() on another topic only has the relay look again.
         db.sql("UPDATE outbox.parked SET next_attempt_at = now()")
         db.sql("SELECT outbox.retry_all('another')")

@@ -46,6 +46,7 @@ def test_discarding_the_failed_event_passes_the_blame_on(db, topic):
     wait_for(lambda: db.value("SELECT count(*) FROM outbox.parked") == 0)
 
 
+@pytest.mark.usefixtures("delivery")
 def test_deleted_topic_resumes_once_it_is_back(db, kafka, topic):
     name = topic(partitions=4)
     emit_numbers(db, name, 1, 20, keys=10)
@@ -59,22 +60,24 @@ def test_deleted_topic_resumes_once_it_is_back(db, kafka, topic):
     assert numbers_by_key(kafka.read_all(name), duplicates=True) == expected_numbers(21, 100, keys=10)
 
 
+@pytest.mark.usefixtures("delivery")
 def test_denied_topic_resumes_once_it_is_allowed(db, lenient_kafka):
     kafka = lenient_kafka
     db.set("outbox.bootstrap_servers", kafka.bootstrap)
-    kafka.create_topic("denied", partitions=3)
-    kafka.create_topic("allowed")
-    kafka.deny_write("denied")
-    emit_numbers(db, "denied", 1, 500, keys=10)
-    emit_numbers(db, "allowed", 1, 500, keys=10)
+    denied, allowed = f"denied-{db.name}", f"allowed-{db.name}"
+    kafka.create_topic(denied, partitions=3)
+    kafka.create_topic(allowed)
+    kafka.deny_write(denied)
+    emit_numbers(db, denied, 1, 500, keys=10)
+    emit_numbers(db, allowed, 1, 500, keys=10)
 
     wait_for(lambda: held(db) == [("Broker: Topic authorization failed", 499)])
-    assert numbers_by_key(kafka.read_all("allowed"), duplicates=True) == expected_numbers(1, 500, keys=10)
+    assert numbers_by_key(kafka.read_all(allowed), duplicates=True) == expected_numbers(1, 500, keys=10)
     assert db.value("SELECT count(*) FROM outbox.events WHERE attempts > 0") == 1
 
-    kafka.allow_write("denied")
+    kafka.allow_write(denied)
     db.drain()
-    assert numbers_by_key(kafka.read_all("denied")) == expected_numbers(1, 500, keys=10)
+    assert numbers_by_key(kafka.read_all(denied)) == expected_numbers(1, 500, keys=10)
 
 
 def test_topic_that_the_broker_creates_on_demand(db, lenient_kafka):

@@ -14,21 +14,24 @@ QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xmx5
 
 # The kernel sends the parent-death signal when the starting thread ends, so use one that stays.
 _starter = ThreadPoolExecutor(max_workers=1)
-_ports_given: set[int] = set()
+_reservations: list[socket.socket] = []
 
 
 def listener_port() -> int:
     """A free port below the ephemeral range, so that no client takes it during a restart."""
     while True:
         port = random.SystemRandom().randrange(15000, 32000)
+        # Holding its UDP twin keeps every other run of this harness off the port.
+        twin = socket.socket(type=socket.SOCK_DGRAM)
         with socket.socket() as probe:
             try:
+                twin.bind(("127.0.0.1", port))
                 probe.bind(("127.0.0.1", port))
             except OSError:
+                twin.close()
                 continue
-        if port not in _ports_given:
-            _ports_given.add(port)
-            return port
+        _reservations.append(twin)
+        return port
 
 
 def write_properties(path: Path, properties: Mapping[str, object]) -> Path:
