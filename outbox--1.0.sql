@@ -486,6 +486,17 @@ CREATE FUNCTION outbox._start_relay() RETURNS void
 $$;
 COMMENT ON FUNCTION outbox._start_relay IS 'Internal: prepares the tables for a relay';
 
+-- A template copy that _start_relay() is about to adopt does not count.
+CREATE VIEW outbox._restored AS
+    SELECT true AS restored FROM outbox.cursors
+    WHERE adopted_by <> outbox._origin()
+      AND (EXISTS (SELECT FROM outbox.cursors WHERE origin = outbox._origin())
+           OR adopted_by NOT IN (SELECT origin FROM outbox.cursors
+                                 WHERE installation = (SELECT last_value FROM outbox.installation))
+           OR EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin()))
+    LIMIT 1;
+COMMENT ON VIEW outbox._restored IS 'Internal: holds a row while this copy waits for outbox.resume()';
+
 CREATE FUNCTION outbox._note_foreign_origin(foreign_origin bigint) RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     -- Its own cursor row may be on its way, so a placeholder under another key marks the copy.
@@ -662,7 +673,7 @@ COMMENT ON VIEW outbox._topic_counts IS 'Internal: published and parked events b
 
 CREATE VIEW outbox.status AS
     SELECT CASE WHEN pg_is_in_recovery() THEN 'standby'
-                WHEN EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin()) THEN 'restored'
+                WHEN EXISTS (SELECT FROM outbox._restored) THEN 'restored'
                 WHEN EXISTS (SELECT FROM outbox.pauses) THEN 'paused'
                 WHEN relay.state = 'running' AND counts.failed > 0 THEN 'degraded'
                 ELSE relay.state END AS state,

@@ -14,6 +14,7 @@
 #include "format/uuid7.h"
 #include "store/catalog.h"
 #include "store/settings.h"
+#include "store/sql.h"
 
 typedef enum EmitArgument
 {
@@ -54,7 +55,7 @@ warn_once_if_nothing_publishes(void)
 		cause = "no brokers are set";
 		fix = "Set outbox.bootstrap_servers and run SELECT pg_reload_conf().";
 	}
-	else if (catalog_get()->restored)
+	else if (catalog_get()->restored && !sql_run("TABLE outbox._restored").isnull)
 	{
 		cause = "this database is a restored copy";
 		fix = "Run SELECT outbox.resume() if this copy is to publish.";

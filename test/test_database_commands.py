@@ -6,6 +6,7 @@ import pytest
 from psycopg.errors import InsufficientPrivilege, ObjectInUse
 
 from harness.database import Database
+from harness.postgres import Cluster
 from harness.steady_load import SteadyLoad
 from harness.waiting import wait_for
 
@@ -110,6 +111,18 @@ def test_a_template_copy_publishes_only_its_own_events(db, new_db, kafka, topic)
     publish(copy, name, "copy")
     publish(db, name, "source again")
     assert values(kafka, name) == ["source", "copy", "source again"]
+
+
+def test_a_template_copy_is_not_called_restored_before_its_relay_starts(settings):
+    # With two slots no relay ever starts.
+    with Cluster(settings | {"max_worker_processes": 2}) as cluster:
+        cluster.create_database("source")
+        cluster.create_database("copy", extension=False, options="TEMPLATE source")
+        with cluster.connect("copy") as session:
+            session.execute("SELECT outbox.emit('orders', 'first'), outbox.emit('orders', 'second')")
+            session.execute("SELECT outbox.emit('orders', 'third')")
+            assert session.execute("SELECT state, pending FROM outbox.status").fetchone() == ("stopped", 3)
+        assert "restored" not in cluster.log()
 
 
 def test_a_template_copy_with_unsent_events_waits_for_resume(db, new_db, kafka, topic):
