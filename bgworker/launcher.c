@@ -32,6 +32,7 @@ typedef struct Candidate
 	bool visited;
 	bool running;
 	bool asked_to_yield;
+	bool checked; /* a session waits in outbox.check(), and not for long */
 	BackgroundWorkerHandle *worker;
 	TimestampTz started_at;
 	TimestampTz revisit_before_start; /* a relay that leaves in good order changes it */
@@ -277,11 +278,24 @@ ask_to_yield(int count)
 	}
 }
 
-static int
-compare_last_start(const ListCell *a, const ListCell *b)
+static void
+note_whether_checked(Candidate *candidate)
 {
-	return timestamp_cmp_internal(((Candidate *) lfirst(a))->started_at,
-								  ((Candidate *) lfirst(b))->started_at);
+	Database *database = shared_find(candidate->oid);
+
+	candidate->checked = database != NULL &&
+						 shared_read(database, SIGNAL_PROBE) != pg_atomic_read_u64(&database->probe_answered);
+}
+
+static int
+compare_turns(const ListCell *a, const ListCell *b)
+{
+	const Candidate *left = lfirst(a);
+	const Candidate *right = lfirst(b);
+
+	if (left->checked != right->checked)
+		return left->checked ? -1 : 1;
+	return timestamp_cmp_internal(left->started_at, right->started_at);
 }
 
 /* Returns how many with this need found no slot. */
@@ -313,7 +327,9 @@ assign_slots(void)
 	int free_slots = most_relays();
 	ListCell *cell;
 
-	list_sort(candidates, compare_last_start);
+	foreach(cell, candidates)
+		note_whether_checked(lfirst(cell));
+	list_sort(candidates, compare_turns);
 	foreach(cell, candidates)
 	{
 		note_whether_running(lfirst(cell));

@@ -160,7 +160,8 @@ yield_if_asked(Relay *relay, uint64 demand)
 	if (is_leaving(relay) || shared_read(relay->database, SIGNAL_YIELD) == relay->summons.yield)
 		return;
 	spare = time_to_spare(relay);
-	if (spare == 0 && !timer_due(relay->started_at + TURN_MS))
+	/* A silent broker takes a whole turn to show as down. */
+	if (spare == 0 && (!timer_due(relay->started_at + TURN_MS) || health_is_checking()))
 		return;
 	relay->departure = (Departure){.yielded = true, .served = demand, .revisit_after = spare};
 	relay->leave_by = timer_now + LEAVE_WITHIN_MS;

@@ -82,6 +82,19 @@ def test_thirty_databases_share_the_default_slots_with_parallel_query(own_db, ka
         db.close()
 
 
+def test_a_database_that_is_being_checked_takes_the_next_turn(own_db):
+    cluster = own_db.cluster
+    own_db.close()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        # Each turn now lasts as long as a request for metadata may.
+        cluster.configure(fsync=False, outbox_bootstrap_servers=f"127.0.0.1:{silent.getsockname()[1]}")
+        for number in range(15):
+            cluster.create_database(f"shop_{number}", extension=False, options="TEMPLATE own")
+        last = Database(cluster, "shop_14")
+        found = last.sql("SELECT name FROM outbox.check() WHERE fix IS NOT NULL")
+    assert found == [("brokers",), ("durability",)]
+
+
 @pytest.mark.parametrize("worker", ["outbox relay", "outbox launcher"])
 def test_a_terminated_worker_comes_back(db, new_db, kafka, topic, worker):
     find = f"SELECT pid {WORKERS} AND backend_type = %s AND coalesce(datname = current_database(), true)"
