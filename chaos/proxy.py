@@ -35,6 +35,7 @@ class Proxy:
         self._lock = threading.Lock()
         self._doomed_request: int | None = None
         self._cut = threading.Event()
+        self._produced = threading.Event()
         self._listeners = [socket.create_server((HOST, port)) for port in routes]
         for listener, target in zip(self._listeners, routes.values(), strict=True):
             _spawn(self._accept, listener, target)
@@ -43,6 +44,10 @@ class Proxy:
         _hang_up(*self._listeners)
         for listener in self._listeners:
             listener.close()
+
+    def await_produce(self, timeout: float) -> None:
+        self._produced.clear()
+        self._produced.wait(timeout)
 
     def cut_before_answer(self, request: int, timeout: float) -> bool:
         """Cuts the next connection that carries the answer to such a request. False if none does in time."""
@@ -88,4 +93,6 @@ class Proxy:
                         self._cut.set()
                         break
                 client.sendall(frame)
+                if request == PRODUCE:
+                    self._produced.set()
         _hang_up(client, broker)

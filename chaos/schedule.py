@@ -3,6 +3,7 @@
 The seed fixes the order of faults and each writer's choices. How they interleave is up to the machine.
 """
 
+import functools
 import itertools
 import time
 from collections.abc import Iterator
@@ -14,7 +15,9 @@ from chaos.timeline import Timeline, Weather
 from harness.waiting import wait_for
 
 FAULTS_PER_ROUND = 42
-LONGEST_LULL_SECONDS = 0.3
+LONGEST_LULL_SECONDS = 0.25
+LONGEST_WARM_UP_SECONDS = 1.5
+LARGEST_BACKLOG = 30_000
 DRAIN_SECONDS = 180
 
 
@@ -47,26 +50,41 @@ class Schedule:
 
     def play_round(self) -> None:
         goal = min(self.struck + FAULTS_PER_ROUND, self._total_faults)
-        self._calm(Weather.CLEAN, faults.CLEAN)
-        self._calm(Weather.CRASH, [next(self._crashes)])
+        self._timeline.begin(Weather.CLEAN)
+        self._emit_until(self._events_due(self.struck))
+        self._calm(faults.CLEAN)
+        self._timeline.begin(Weather.CRASH)
+        self._calm([next(self._crashes)])
         if self.struck < goal:
             self._rage(goal)
         self._stage.db.cluster.configure(outbox_retention=None)
 
     def top_up(self) -> None:
         """Crashes have undone some commits that the writers counted."""
-        load = self._stage.load
+        self._timeline.begin(Weather.CLEAN)
         witnessed = "SELECT coalesce(sum(events), 0) FROM witness"
         while (short := self._total_events - self._stage.db.value(witnessed)) > 0:
-            load.quota = load.committed + short
-            wait_for(lambda: load.committed >= load.quota, timeout=3600, what="the last events")
+            self._emit_until(self._stage.load.committed + short)
+
+    def _events_due(self, struck: int) -> int:
+        return self._total_events * min(struck, self._total_faults) // self._total_faults
+
+    def _feed(self, goal: int) -> bool:
+        """Bounds the backlog, or a storm's faults would all meet the same old events. True at the goal."""
+        load, backlog = self._stage.load, self._stage.db.value("SELECT pending FROM outbox.status")
+        load.quota = min(goal, load.committed + LARGEST_BACKLOG - backlog)
+        return load.committed >= goal
+
+    def _emit_until(self, goal: int) -> None:
+        while self._stage.load.committed < goal:
+            step = min(goal, self._stage.load.committed + 10 * LARGEST_BACKLOG)
+            wait_for(functools.partial(self._feed, step), timeout=DRAIN_SECONDS, what="the backlog to shrink")
 
     def _shuffled_decks(self) -> Iterator[Fault]:
         while True:
             yield from self._stage.chance.sample(faults.STORM, len(faults.STORM))
 
-    def _calm(self, weather: Weather, chosen: list[Fault]) -> None:
-        self._timeline.begin(weather)
+    def _calm(self, chosen: list[Fault]) -> None:
         for fault in chosen:
             self._strike(fault)
         drain(self._stage)
@@ -92,10 +110,11 @@ class Schedule:
             self._timeline.note("leaders_moved", began)
 
     def _strike(self, fault: Fault) -> None:
-        """Raises the quota first, so that the fault meets a burst of events."""
+        """Raises the quota first, so that the fault meets a relay that is sending a burst."""
         stage = self._stage
         faults.relay_pid(stage.db)
-        stage.load.quota = self._total_events * min(self.struck + 1, self._total_faults) // self._total_faults
+        self._feed(self._events_due(self.struck + 1))
+        stage.brokers.proxy.await_produce(LONGEST_WARM_UP_SECONDS)
         time.sleep(stage.chance.uniform(0, LONGEST_LULL_SECONDS))
         began = time.time()
         if fault(stage):
