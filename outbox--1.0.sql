@@ -210,16 +210,18 @@ CREATE FUNCTION outbox._matches(topic text, patterns text[]) RETURNS boolean
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'outbox_matches';
 COMMENT ON FUNCTION outbox._matches IS 'Internal: whether any of the patterns covers the topic';
 
--- Each branch can use an index, which one condition on outbox.log could not.
-CREATE VIEW outbox._unsent AS
-    SELECT * FROM outbox.parked WHERE state NOT IN ('discarded', 'erased')
-    UNION ALL
-    SELECT * FROM outbox.loose
-    UNION ALL
+CREATE VIEW outbox._unsent_in_ring AS
     SELECT * FROM outbox.log l
     WHERE segment >= 0 AND state IS NULL
       AND position > (SELECT min(position) FROM outbox.cursors)
       AND position > coalesce((SELECT c.position FROM outbox.cursors c WHERE c.origin = l.origin), 0);
+COMMENT ON VIEW outbox._unsent_in_ring IS 'Internal: the events of the ring that the cursor has yet to pass';
+
+-- Each branch can use an index, which one condition on outbox.log could not.
+CREATE VIEW outbox._unsent AS
+    SELECT * FROM outbox.parked WHERE state NOT IN ('discarded', 'erased')
+    UNION ALL TABLE outbox.loose
+    UNION ALL TABLE outbox._unsent_in_ring;
 COMMENT ON VIEW outbox._unsent IS 'Internal: the events that are neither published nor discarded';
 
 ---------------------------------------------------------------- Emitting
@@ -306,12 +308,12 @@ BEGIN
         LATERAL (SELECT was_failed OR spent >= coalesce(p.max_attempts, options.max_attempts,
                                                         current_setting('outbox.max_attempts')::integer) AS last) judged)
     FROM unnest(outcomes) o
-    WHERE o.state = 'refused' AND p.position BETWEEN o.position AND o.position AND p.revision = o.revision;
+    WHERE o.state = 'refused' AND p.position = ANY (ARRAY[o.position]) AND p.revision = o.revision;
 END $$;
 COMMENT ON FUNCTION outbox._spend_attempts IS 'Internal: schedules or fails the events that Kafka refused';
 
 -- An outcome whose revision is out of date has lost to an operator, but no retry undoes a publication.
--- Joins use BETWEEN, for which the planner cannot scan a whole index that it believes to be empty.
+-- Joins use ANY, for which the planner cannot scan a whole index that it believes to be empty.
 CREATE FUNCTION outbox._settle(outcomes outbox._outcome[])
     RETURNS TABLE (topic text, queue integer, ready_from bigint)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -334,13 +336,13 @@ BEGIN
                 revision = o.revision, lane = o.lane, queue = o.queue, holds_topic = o.holds_topic
             FROM unnest(outcomes) o
             WHERE l.segment = source AND o.segment = source AND o.state <> 'erased'
-              AND l.position BETWEEN o.position AND o.position
+              AND l.position = ANY (ARRAY[o.position])
               AND (coalesce(l.revision, 0) = o.revision
                    OR o.state = 'published' AND l.state || '' NOT IN ('discarded', 'erased'))
             RETURNING l.topic, l.size, (l.segment = -2)::integer - (source = -2)::integer AS change
         ), erased AS (
             DELETE FROM outbox.parked p USING unnest(outcomes) o
-            WHERE source = -2 AND o.state = 'erased' AND p.position BETWEEN o.position AND o.position
+            WHERE source = -2 AND o.state = 'erased' AND p.position = ANY (ARRAY[o.position])
             RETURNING p.topic, p.size, -1 AS change
         )
         SELECT array_agg(topic), array_agg(n), array_agg(total) INTO topics, events, bytes
@@ -442,10 +444,11 @@ BEGIN
                array_agg(ROW(position, segment, coalesce(revision, 0), 'published', lane, NULL, NULL, false)
                          ::outbox._outcome) AS outcomes
         FROM (SELECT u.* FROM generate_series(1, cardinality(ranges), 2) n,
-              LATERAL (SELECT * FROM outbox._unsent
-                       WHERE segment >= 0 AND position BETWEEN ranges[n] AND ranges[n + 1] OFFSET 0) u
+              LATERAL (SELECT * FROM outbox._unsent_in_ring WHERE position BETWEEN ranges[n] AND ranges[n + 1] OFFSET 0) u
               UNION ALL
-              SELECT * FROM outbox._unsent WHERE segment < 0 AND position = ANY (positions)) unsent
+              SELECT * FROM outbox.log
+              WHERE segment < 0 AND position = ANY (positions)
+                AND coalesce(state, '') NOT IN ('discarded', 'erased')) unsent
         GROUP BY topic
     LOOP
         PERFORM outbox._settle(sent.outcomes);
@@ -481,7 +484,8 @@ CREATE FUNCTION outbox._start_relay() RETURNS void
     WHERE adopted_by <> outbox._origin()
       AND adopted_by IN (SELECT origin FROM outbox.cursors
                          WHERE installation = (SELECT last_value FROM outbox.installation))
-      AND NOT EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin());
+      AND CASE WHEN adopted_by <> outbox._origin() -- or the planner would look at every start
+               THEN NOT EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin()) END;
     UPDATE outbox.cursors SET followed = true WHERE adopted_by = outbox._origin() AND NOT followed;
 $$;
 COMMENT ON FUNCTION outbox._start_relay IS 'Internal: prepares the tables for a relay';
@@ -527,7 +531,7 @@ BEGIN
         EXCEPTION WHEN lock_not_available THEN
             CONTINUE;
         END;
-        CONTINUE WHEN EXISTS (SELECT FROM outbox._unsent WHERE segment = n::smallint);
+        CONTINUE WHEN EXISTS (SELECT FROM outbox._unsent_in_ring WHERE segment = n::smallint);
         IF ring.drained_at[n] IS NOT NULL THEN
             EXECUTE format('TRUNCATE %s', name);
         END IF;

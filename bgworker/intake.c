@@ -6,6 +6,7 @@
 
 #include "bgworker/fence.h"
 #include "bgworker/intake.h"
+#include "bgworker/progress.h"
 #include "bgworker/routing.h"
 #include "bgworker/step.h"
 #include "store/log_reader.h"
@@ -19,6 +20,8 @@
 #define ROWS_PER_STEP 50000
 /* Rows can also arrive unannounced, as by a restore. */
 #define UNPROMPTED_READ_MS 1000
+
+#define GIVE_WAY_MS 500
 
 static void read_rows(void);
 
@@ -37,6 +40,7 @@ static bool caught_up;
 static uint64 commits_read;
 
 static Millis read_at;
+static int blocked_in_step;
 
 /* Needs a transaction. */
 void
@@ -85,11 +89,11 @@ take_row(LaneProbe *probe, EventRow row, int64 position)
 	if (DatumGetInt16(row.values[COLUMN_SEGMENT]) != SEGMENT_LOOSE)
 	{
 		if (unsent)
-			routing_admit(probe, row, Max(commits_end, fence_at_start));
+			blocked_in_step += !routing_admit(probe, row, Max(commits_end, fence_at_start));
 		last_row = position;
 	}
 	else if (window_find(position) == NULL)
-		routing_admit(probe, row, fence_for_all_visible());
+		blocked_in_step += !routing_admit(probe, row, fence_for_all_visible());
 	else
 		unsent = false;
 	advance_to(position);
@@ -104,6 +108,7 @@ read_rows(void)
 	EventRow row;
 	int events = 0;
 
+	blocked_in_step = 0;
 	log_reader_open(&reader, GetActiveSnapshot(), log_after, loose_after, horizon);
 	for (int rows = 0; rows < ROWS_PER_STEP && events < EVENTS_PER_STEP && window_has_room(SOURCE_LOG);
 		 rows++)
@@ -137,6 +142,15 @@ prepared_may_have_surfaced(Database *database)
 	return any_since;
 }
 
+/* Reading on at full speed would send a whole backlog through the parked table, behind lanes that are
+ * draining. */
+static bool
+gives_way_to_parked(void)
+{
+	return blocked_in_step > EVENTS_PER_STEP / 2 &&
+		   !timer_due(Min(read_at, progress_last_unparked_at()) + GIVE_WAY_MS);
+}
+
 /* Reads nothing that may have committed after a change which the relay has yet to heed. */
 void
 intake_read(uint64 changes_heeded, uint64 restarts_heeded)
@@ -144,7 +158,7 @@ intake_read(uint64 changes_heeded, uint64 restarts_heeded)
 	Database *database = shared_own_database();
 	bool unprompted = timer_due(read_at + UNPROMPTED_READ_MS);
 
-	if ((intake_is_caught_up() && !unprompted) || !window_has_room(SOURCE_LOG))
+	if ((intake_is_caught_up() && !unprompted) || !window_has_room(SOURCE_LOG) || gives_way_to_parked())
 		return;
 	caught_up = false;
 	commits_read = shared_read(database, SIGNAL_COMMIT);

@@ -10,6 +10,7 @@
 
 /* Records that a retired producer still delivers meanwhile need not be sent twice. */
 #define RETIREMENT_MS 1000
+#define PURGE_SPACING_MS 5
 #define FIRST_REBUILD_DELAY_MS 25
 #define LONGEST_REBUILD_DELAY_MS 2000
 
@@ -261,6 +262,7 @@ handle_error(Producer *producer, rd_kafka_event_t *event, ClientErrorHandler on_
 	rd_kafka_resp_err_t code = rd_kafka_event_error(event);
 	char text[ERROR_TEXT_SIZE];
 
+	producer->halted |= rd_kafka_event_error_is_fatal(event);
 	if (producer->retired)
 		return;
 	strlcpy(text, rd_kafka_event_error_string(event), sizeof(text));
@@ -281,6 +283,17 @@ refresh_token(Producer *producer, ClientErrorHandler on_error)
 
 	if (!producer->retired && !client_config_refresh_token(config, producer->client, error, sizeof(error)))
 		on_error(RD_KAFKA_RESP_ERR__AUTHENTICATION, error);
+}
+
+/* Requests that fail after the halt go back into its queue, where they would wait for ever. */
+static void
+purge_if_halted(Producer *producer)
+{
+	if (!producer->halted || producer->flights == 0 || !timer_due(producer->purged_at + PURGE_SPACING_MS))
+		return;
+	rd_kafka_purge(producer->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING);
+	producer->purged_at = timer_now;
+	timer_wake_at(timer_now + PURGE_SPACING_MS);
 }
 
 static void
@@ -309,6 +322,7 @@ poll_events(Producer *producer, DeliveryHandler on_delivery, ClientErrorHandler 
 		}
 		rd_kafka_event_destroy(event);
 	}
+	purge_if_halted(producer);
 }
 
 void

@@ -35,6 +35,8 @@ typedef struct Producer
 	int flights;   /* partitions that await its reports */
 	int users;	   /* threads and rounds that need the client */
 	bool answered; /* a broker has taken or refused one of its records */
+	bool halted;   /* an error keeps it from sending any more */
+	Millis purged_at;
 	bool retired;
 	Millis abandon_at; /* once retired; after that its reports are never read */
 	bool transactional;

@@ -17,6 +17,7 @@ static Step step = {"save its cursor", store_cursor};
 static int64 saved;
 static Millis saved_at;
 static int64 last_departure;
+static Millis last_unparked_at;
 static bool counts_changed;
 
 void
@@ -33,6 +34,14 @@ progress_note_published(const Entry *entry)
 	entry->topic->published++;
 	entry->topic->published_bytes += entry->size;
 	counts_changed = true;
+	if (entry_source(entry) == SOURCE_PARKED)
+		last_unparked_at = timer_now;
+}
+
+Millis
+progress_last_unparked_at(void)
+{
+	return last_unparked_at;
 }
 
 /* The highest position that has left the log: reading again from below it would send duplicates. */

@@ -7,6 +7,7 @@
 extern void progress_note_published(const Entry *entry);
 extern void progress_note_departure(const Entry *entry);
 extern int64 progress_last_departure(void);
+extern Millis progress_last_unparked_at(void);
 extern int64 progress_cursor(void);
 extern void progress_save(bool at_once);
 extern bool progress_is_saved(void);

@@ -139,6 +139,7 @@ review_note_answer(void *flying_entry, rd_kafka_resp_err_t answer)
 	}
 	entry->answer = answer;
 	partition->flight_failed = true;
+	partition->producer->halted |= partition->producer->transactional;
 	fault = fault_of(answer);
 	if (fault == FAULT_OF_RECORDS || fault == FAULT_OF_SIZE || fault == FAULT_TOPIC_DENIED)
 		note_leader_answered(partition, partition->producer);
@@ -291,10 +292,10 @@ review_abort_flights(const Producer *producer, rd_kafka_resp_err_t cause, bool o
 	{
 		Partition *partition = lfirst(cell);
 
+		partition->waiting_since = 0;
 		if (cause == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
 		{
 			partition->topic->suspected = true;
-			partition->waiting_since = 0;
 			if (one_topic)
 				entry_in_stage(dlist_head_node(&partition->flight))->answer = cause;
 		}

@@ -132,7 +132,7 @@ begin(Round *round, Topic *topic)
 	round->phase = PHASE_OPEN;
 	round->opened_at = timer_now;
 	round->intent_fence = InvalidXLogRecPtr;
-	round->producer->closed = false;
+	round->producer->closed = round->producer->halted = false;
 	round->producer->sent_bytes = 0;
 	/* Kafka denies a transaction as a whole, and does not say for which topic. */
 	round->only_topic = topic->suspected ? topic : NULL;

@@ -106,8 +106,8 @@ lane_admits(LaneProbe *probe, Entry *entry)
 	return admitted;
 }
 
-/* After an error the row is not in the window. */
-void
+/* False if its lane is blocked. After an error the row is not in the window. */
+bool
 routing_admit(LaneProbe *probe, EventRow row, XLogRecPtr fence)
 {
 	Entry *entry = window_add(row, fence);
@@ -121,6 +121,7 @@ routing_admit(LaneProbe *probe, EventRow row, XLogRecPtr fence)
 		settle_as_blocked(entry);
 	else
 		place(entry);
+	return entry->outcome != OUTCOME_BLOCKED;
 }
 
 static List *

@@ -4,7 +4,7 @@
 
 #include "bgworker/lanes.h"
 
-extern void routing_admit(LaneProbe *probe, EventRow row, XLogRecPtr fence);
+extern bool routing_admit(LaneProbe *probe, EventRow row, XLogRecPtr fence);
 extern void routing_release_waiting(Topic *topic);
 extern void routing_reroute_queue(Partition *partition);
 extern void routing_reroute_topic(Topic *topic);

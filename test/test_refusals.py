@@ -188,3 +188,17 @@ def test_locked_row_holds_up_no_other_lane(db, kafka, topic):
     assert db.value("SELECT outbox.discard_all(%s)", [name]) == 2
     db.drain()
     assert values(kafka.read_all(name)) == ["c1", "c2", "a2", "a3"]
+
+
+@pytest.mark.usefixtures("delivery")
+def test_refusals_amid_a_backlog_stall_no_partition(db, kafka, topic):
+    name = topic(partitions=4, max_message_bytes=100_000)
+    db.sql(
+        "SELECT count(outbox.emit(%s, n || repeat(' ', CASE n %% 20000 WHEN 0 THEN 200000 ELSE 200 END),"
+        " key => n::text, max_attempts => 1)) FROM generate_series(1, 70000) n",
+        [name],
+    )
+    failed(db, 3)
+    wait_for(lambda: db.value("SELECT pending FROM outbox.status") == 0)
+    assert len(set(values(kafka.scan(name)))) == 69_997
+    assert f'topic "{name}" takes no writes' not in db.cluster.log()
