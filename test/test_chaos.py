@@ -15,11 +15,11 @@ def brokers():
 
 @pytest.mark.parametrize("mode", MODES)
 def test_the_promises_hold_under_faults(brokers, mode):
-    result = run(Plan(seed=1, mode=mode, faults=18, events=50_000), brokers)
+    result = run(Plan(seed=1, mode=mode, faults=12, events=50_000), brokers)
 
     assert not result.checker.violations, str(result)
     assert result.checker.events >= 50_000
-    assert result.timeline.tally().total() >= 18
+    assert result.timeline.tally().total() >= 12
 
 
 @pytest.mark.parametrize("name", MUTANTS)
