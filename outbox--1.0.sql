@@ -65,6 +65,8 @@ CREATE TABLE outbox.log (
     partition       integer,
     schema_id       integer,
     max_attempts    integer,
+    envelope        "char",
+    source_id       text, -- a routed row's id, where that is no UUID
     -- The rest is NULL for an event that goes out at the first try.
     state           text COLLATE "C",
     revision        integer,
@@ -151,6 +153,7 @@ COMMENT ON TABLE outbox.topic_totals IS 'Internal: running counts, to be summed 
 
 CREATE TABLE outbox.topic_options (
     pattern      text COLLATE "C" PRIMARY KEY,
+    envelope     text,
     on_failure   text,
     max_attempts integer
 ) USING heap;
@@ -186,10 +189,13 @@ CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE OF adopted_by, segment 
     FOR EACH ROW EXECUTE FUNCTION outbox._announce();
 CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE ON outbox.access
     FOR EACH ROW EXECUTE FUNCTION outbox._announce();
+CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE ON outbox.topic_options
+    FOR EACH ROW EXECUTE FUNCTION outbox._announce();
 CREATE TRIGGER announce AFTER INSERT OR DELETE ON outbox.pauses
     FOR EACH ROW EXECUTE FUNCTION outbox._announce();
 ALTER TABLE outbox.cursors ENABLE ALWAYS TRIGGER announce;
 ALTER TABLE outbox.access ENABLE ALWAYS TRIGGER announce;
+ALTER TABLE outbox.topic_options ENABLE ALWAYS TRIGGER announce;
 ALTER TABLE outbox.pauses ENABLE ALWAYS TRIGGER announce;
 
 CREATE FUNCTION outbox._add_own_cursor() RETURNS void
@@ -245,6 +251,119 @@ CREATE FUNCTION outbox.wait(timeout interval DEFAULT '30s', id uuid DEFAULT NULL
     LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_wait';
 COMMENT ON FUNCTION outbox.wait IS
     'Waits until all events committed so far, or one, are published or discarded; false at the timeout';
+
+---------------------------------------------------------------- Trigger helpers
+
+-- These functions keep their arguments by name, as JSON in the triggers that they create.
+CREATE FUNCTION outbox.capture(
+    tbl regclass, topic text, columns text[], key_columns text[] DEFAULT NULL,
+    operations text[] DEFAULT '{insert,update,delete}', condition text DEFAULT NULL,
+    tombstones boolean DEFAULT false, backfill boolean DEFAULT false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_capture';
+COMMENT ON FUNCTION outbox.capture IS 'Publishes the changes to these columns of a table';
+
+CREATE PROCEDURE outbox.backfill(tbl regclass, batch_size integer DEFAULT 1000)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_backfill';
+COMMENT ON PROCEDURE outbox.backfill IS 'Emits the rows of a captured table in batches, while writers go on';
+
+CREATE FUNCTION outbox.uncapture(tbl regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'outbox_uncapture';
+COMMENT ON FUNCTION outbox.uncapture IS 'Ends outbox.capture(); false if the table was not captured';
+
+CREATE FUNCTION outbox.route(
+    tbl regclass, topic text DEFAULT 'outbox.event.${aggregatetype}',
+    id_column text DEFAULT NULL, key_column text DEFAULT NULL, payload_column text DEFAULT 'payload',
+    type_column text DEFAULT NULL, partition_column text DEFAULT NULL, schema_id_column text DEFAULT NULL,
+    correlation_id_column text DEFAULT NULL, header_columns text[] DEFAULT NULL, envelope text DEFAULT NULL,
+    keep_rows boolean DEFAULT true, tombstones boolean DEFAULT false, allowed_topics text[] DEFAULT NULL,
+    take_over text DEFAULT NULL, take_over_order text[] DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_route';
+COMMENT ON FUNCTION outbox.route IS
+    'Turns each INSERT into an outbox table into an event, and counts the existing rows that it takes over';
+
+CREATE FUNCTION outbox.route_tables(
+    schema regnamespace, suffix text, topic text DEFAULT 'outbox.event.${aggregatetype}',
+    id_column text DEFAULT NULL, key_column text DEFAULT NULL, payload_column text DEFAULT 'payload',
+    type_column text DEFAULT NULL, partition_column text DEFAULT NULL, schema_id_column text DEFAULT NULL,
+    correlation_id_column text DEFAULT NULL, header_columns text[] DEFAULT NULL, envelope text DEFAULT NULL,
+    keep_rows boolean DEFAULT true, tombstones boolean DEFAULT false, allowed_topics text[] DEFAULT NULL,
+    later_tables boolean DEFAULT NULL) RETURNS TABLE (tbl regclass, routed boolean, problem text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_route_tables';
+COMMENT ON FUNCTION outbox.route_tables IS
+    'Routes each table of a schema whose name has this suffix, and reports those of the wrong shape';
+
+CREATE FUNCTION outbox.unroute(tbl regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'outbox_unroute';
+COMMENT ON FUNCTION outbox.unroute IS 'Ends outbox.route(); false if the table was not routed';
+
+CREATE FUNCTION outbox._capture() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_capture_trigger';
+COMMENT ON FUNCTION outbox._capture IS 'Internal: the trigger of outbox.capture()';
+
+CREATE FUNCTION outbox._route() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_route_trigger';
+COMMENT ON FUNCTION outbox._route IS 'Internal: the trigger of outbox.route()';
+
+CREATE VIEW outbox._helper_triggers AS
+    SELECT oid, tgrelid, kind, tgenabled IN ('O', 'A') AS enabled,
+           convert_from(rtrim(tgargs, decode('00', 'hex')), getdatabaseencoding()) AS options
+    FROM pg_trigger
+    JOIN (VALUES ('outbox._capture'::regproc::oid, 'capture'), ('outbox._route'::regproc::oid, 'route'))
+         helper (tgfoid, kind) USING (tgfoid)
+    WHERE tgparentid = 0;
+COMMENT ON VIEW outbox._helper_triggers IS 'Internal: the triggers of helpers, without their copies on partitions';
+
+CREATE VIEW outbox.helpers AS
+    SELECT tgrelid::regclass AS tbl, kind, options::jsonb ->> 'topic' AS topic, bool_and(enabled) AS enabled,
+           options::jsonb - 'topic' AS options
+    FROM outbox._helper_triggers t GROUP BY tgrelid, kind, t.options;
+COMMENT ON VIEW outbox.helpers IS 'The captured and the routed tables';
+
+CREATE TABLE outbox.route_rules (
+    schema  name, -- pg_upgrade refuses a regnamespace
+    suffix  text,
+    author  regrole,
+    options jsonb NOT NULL,
+    PRIMARY KEY (schema, suffix, author)
+) USING heap;
+COMMENT ON TABLE outbox.route_rules IS 'What outbox.route_tables() does with tables that are created later';
+SELECT pg_extension_config_dump('outbox.route_rules', 'WHERE author::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+
+CREATE FUNCTION outbox._set_route_rule(of_schema regnamespace, of_suffix text, new_options jsonb, of_author oid)
+    RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    DELETE FROM outbox.route_rules r USING pg_namespace n
+    WHERE n.oid = of_schema AND schema = n.nspname AND suffix = of_suffix AND pg_has_role(of_author, r.author::oid, 'USAGE');
+    INSERT INTO outbox.route_rules
+    SELECT nspname, of_suffix, of_author, new_options FROM pg_namespace WHERE oid = of_schema AND new_options IS NOT NULL;
+$$;
+COMMENT ON FUNCTION outbox._set_route_rule IS 'Internal: sets or removes a rule for later tables';
+
+CREATE VIEW outbox._routable AS
+    SELECT oid AS tbl, relnamespace::regnamespace AS schema, relname::text AS name, relowner AS owner
+    FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition;
+COMMENT ON VIEW outbox._routable IS 'Internal: the tables that outbox.route_tables() considers';
+
+-- A rule reaches only the tables that its author could route by hand.
+CREATE VIEW outbox._rules_for_new_tables AS
+    SELECT DISTINCT ON (t.tbl) t.tbl, r.options
+    FROM outbox.route_rules r
+    JOIN pg_namespace n ON n.nspname = r.schema
+    JOIN outbox._routable t ON t.schema = n.oid AND right(t.name, length(r.suffix)) = r.suffix
+    JOIN pg_event_trigger_ddl_commands() c ON c.classid = 'pg_class'::regclass AND c.objid = t.tbl
+    WHERE pg_has_role(r.author::oid, t.owner, 'USAGE')
+    ORDER BY t.tbl, length(r.suffix) DESC, r.author;
+COMMENT ON VIEW outbox._rules_for_new_tables IS 'Internal: the tables that this command has created, with their rules';
+
+CREATE VIEW outbox._touched_helpers AS
+    SELECT t.tgrelid, t.kind, t.options, true AS is_new
+    FROM pg_event_trigger_ddl_commands() c,
+    LATERAL (SELECT * FROM outbox._helper_triggers WHERE c.classid = 'pg_trigger'::regclass AND oid = c.objid OFFSET 0) t
+    UNION
+    SELECT t.tgrelid, t.kind, t.options, false
+    FROM pg_event_trigger_ddl_commands() c,
+    LATERAL (SELECT * FROM outbox._helper_triggers WHERE c.classid = 'pg_class'::regclass AND tgrelid = c.objid OFFSET 0) t;
+COMMENT ON VIEW outbox._touched_helpers IS 'Internal: the helpers that this command has created, or whose table it has altered';
+
+CREATE FUNCTION outbox._guard_helpers() RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_guard_helpers';
+COMMENT ON FUNCTION outbox._guard_helpers IS 'Internal: checks rights and columns of helpers, and routes new tables';
 
 ---------------------------------------------------------------- The relay's bookkeeping
 
@@ -812,7 +931,7 @@ CREATE FUNCTION outbox._emit_again(event outbox.log, topic text, value bytea, fo
     RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_emit_again';
 COMMENT ON FUNCTION outbox._emit_again IS 'Internal: emits a copy of a stored event';
 
-CREATE FUNCTION outbox._size_with(event outbox.log, value bytea) RETURNS integer
+CREATE FUNCTION outbox._size_with(event outbox.log, value bytea, format "char") RETURNS integer
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_size_with';
 COMMENT ON FUNCTION outbox._size_with IS 'Internal: checks the size of a stored event with another value';
 
@@ -901,11 +1020,12 @@ BEGIN
             PERFORM outbox._emit_again(event, new_topic, new_value, new_format, false),
                     outbox._remove(ARRAY[event.position], 'erased', NULL);
         ELSIF new_value IS NOT NULL THEN
-            UPDATE outbox.parked SET value = new_value, format = new_format, size = outbox._size_with(event, new_value)
+            UPDATE outbox.parked
+            SET value = new_value, format = new_format, size = outbox._size_with(event, new_value, new_format)
             WHERE position = event.position;
             -- Under a key of its own, so that the relay never waits for this transaction.
             PERFORM outbox._count_parked(~ outbox._origin(), ARRAY[event.topic], '{0}',
-                                         ARRAY[outbox._size_with(event, new_value) - event.size]);
+                                         ARRAY[outbox._size_with(event, new_value, new_format) - event.size]);
         END IF;
     END LOOP;
     PERFORM outbox._refuse_id(patterns, event_id, 'retry') WHERE NOT mended;
@@ -973,18 +1093,20 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._reset IS 'Internal: the work of outbox.reset()';
 
-CREATE FUNCTION outbox._configure_topic(new_pattern text, new_on_failure text, new_max_attempts integer) RETURNS void
+CREATE FUNCTION outbox._configure_topic(
+    new_pattern text, new_envelope text, new_on_failure text, new_max_attempts integer) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF new_on_failure NOT IN ('block', 'skip') THEN
         RAISE invalid_parameter_value USING MESSAGE = 'on_failure must be ''block'' or ''skip''';
     ELSIF new_max_attempts < 1 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'max_attempts must be at least 1';
-    ELSIF new_on_failure IS NULL AND new_max_attempts IS NULL THEN
+    ELSIF num_nonnulls(new_envelope, new_on_failure, new_max_attempts) = 0 THEN
         DELETE FROM outbox.topic_options WHERE pattern = new_pattern;
     ELSE
-        INSERT INTO outbox.topic_options AS o VALUES (new_pattern, new_on_failure, new_max_attempts)
-        ON CONFLICT (pattern) DO UPDATE SET on_failure = coalesce(new_on_failure, o.on_failure),
+        INSERT INTO outbox.topic_options AS o VALUES (new_pattern, new_envelope, new_on_failure, new_max_attempts)
+        ON CONFLICT (pattern) DO UPDATE SET envelope = coalesce(new_envelope, o.envelope),
+                                            on_failure = coalesce(new_on_failure, o.on_failure),
                                             max_attempts = coalesce(new_max_attempts, o.max_attempts);
     END IF;
 END $$;
@@ -1002,6 +1124,9 @@ BEGIN
         ('{emit,monitor,operate}', 'EXECUTE ON FUNCTION outbox.wait, outbox._allowed, outbox._matches,
                                     outbox._payload, outbox._uncommitted'),
         ('{emit,operate}', 'EXECUTE ON FUNCTION outbox.emit, outbox.set_context'),
+        ('{emit,operate}', 'EXECUTE ON ROUTINE outbox.capture, outbox.uncapture, outbox.backfill, outbox.route,
+                            outbox.route_tables, outbox.unroute'),
+        ('{emit,monitor,operate}', 'SELECT ON outbox.helpers, outbox.route_rules'),
         ('{monitor,operate}', 'SELECT ON outbox.failed_events, outbox.status, outbox.topic_stats'),
         ('{monitor,operate}', 'EXECUTE ON FUNCTION outbox.check, outbox.metrics, outbox._relay, outbox._backlog,
                                outbox._origin'),
@@ -1013,6 +1138,7 @@ BEGIN
         EXECUTE format(CASE WHEN g.needs && levels THEN 'GRANT %s TO %s' ELSE 'REVOKE %s FROM %s' END,
                        g.privilege, grantee);
     END LOOP;
+    DELETE FROM outbox.route_rules WHERE author = grantee AND NOT levels && '{emit,operate}';
 END $$;
 COMMENT ON FUNCTION outbox._set_grants IS 'Internal: makes a role''s privileges match its levels';
 
@@ -1049,7 +1175,8 @@ COMMENT ON FUNCTION outbox.pause IS 'Stops publishing until outbox.resume(); emi
 CREATE FUNCTION outbox.resume() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_resume';
 COMMENT ON FUNCTION outbox.resume IS 'Ends a pause, or lets a restored copy publish';
 
-CREATE FUNCTION outbox.configure_topic(topic text, on_failure text DEFAULT NULL, max_attempts integer DEFAULT NULL)
+CREATE FUNCTION outbox.configure_topic(
+    topic text, envelope text DEFAULT NULL, on_failure text DEFAULT NULL, max_attempts integer DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_configure_topic';
 COMMENT ON FUNCTION outbox.configure_topic IS
     'Sets options for a topic, or a prefix such as ''orders.*''; with no option, clears them';
@@ -1071,7 +1198,7 @@ BEGIN
         SELECT DISTINCT kind, name, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS grantee
         FROM (SELECT 'TABLE', oid::regclass::text, relacl, relowner, tableoid, oid FROM pg_class
               UNION ALL
-              SELECT 'FUNCTION', oid::regprocedure::text, coalesce(proacl, acldefault('f', proowner)), proowner,
+              SELECT 'ROUTINE', oid::regprocedure::text, coalesce(proacl, acldefault('f', proowner)), proowner,
                      tableoid, oid
               FROM pg_proc) o (kind, name, acl, owner, classid, objid)
         JOIN pg_depend USING (classid, objid), aclexplode(acl)
@@ -1087,6 +1214,15 @@ BEGIN
         EXECUTE format('REVOKE ALL ON SCHEMA outbox FROM %s CASCADE', g.grantee);
     END LOOP;
 END $$;
+
+-- A new partition gets its parent's triggers only if its creator may run them. The event trigger checks rights.
+GRANT EXECUTE ON FUNCTION outbox._capture, outbox._route TO PUBLIC;
+
+CREATE EVENT TRIGGER outbox_guard_helpers ON ddl_command_end
+    WHEN TAG IN ('CREATE TRIGGER', 'CREATE SCHEMA', 'ALTER TABLE', 'CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO')
+    EXECUTE FUNCTION outbox._guard_helpers();
+ALTER EVENT TRIGGER outbox_guard_helpers ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER outbox_guard_helpers IS 'Checks rights and columns of helpers, and routes new tables';
 
 -- PostgreSQL 14's pg_dump crashes on the rows of an extension's partition, unless it also has a
 -- privilege of that partition to dump. This grant adds nothing to what the role can do.

@@ -49,11 +49,40 @@ set_local(const char *name, NullableDatum argument)
 	set_config_option(name, value, PGC_INTERNAL, PGC_S_SESSION, GUC_ACTION_LOCAL, true, ERROR, false);
 }
 
+/* Steps over one field, and the dash that ends it. */
+static bool
+take_hex_field(const char **text, Size digits, bool may_be_zero)
+{
+	const char *field = *text;
+
+	if (strspn(field, "0123456789abcdef") != digits || (!may_be_zero && strspn(field, "0") == digits))
+		return false;
+	*text += digits + (field[digits] == '-');
+	return true;
+}
+
+/* W3C Trace Context. A later version than 00 may add fields. */
+static void
+check_traceparent(const char *text)
+{
+	const char *rest = text;
+	bool has_fields = take_hex_field(&rest, 2, true) && take_hex_field(&rest, 32, false) &&
+					  take_hex_field(&rest, 16, false) && take_hex_field(&rest, 2, true);
+
+	if (!has_fields || strncmp(text, "ff", 2) == 0 ||
+		(rest[-1] == '-' ? strncmp(text, "00", 2) == 0 : rest[0] != '\0'))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("traceparent is not a W3C trace context"),
+				errhint("For example: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"));
+}
+
 PG_FUNCTION_INFO_V1(outbox_set_context);
 
 Datum
 outbox_set_context(PG_FUNCTION_ARGS)
 {
+	if (!PG_ARGISNULL(1) && bytes_of_varlena(PG_GETARG_DATUM(1)).length > 0)
+		check_traceparent(TextDatumGetCString(PG_GETARG_DATUM(1)));
 	set_local(CORRELATION_ID, fcinfo->args[0]);
 	set_local(TRACEPARENT, fcinfo->args[1]);
 	PG_RETURN_VOID();

@@ -9,6 +9,7 @@
 #include "backend/buffer.h"
 #include "backend/context.h"
 #include "backend/emit.h"
+#include "backend/topic_options.h"
 #include "backend/transaction.h"
 #include "format/topic_name.h"
 #include "format/uuid7.h"
@@ -101,6 +102,40 @@ emit_row(EventRow row)
 	buffer_append(row);
 }
 
+static void
+fix_envelope(EventRow row, Envelope otherwise)
+{
+	Envelope envelope = event_row_envelope(row);
+
+	if (row.nulls[COLUMN_ENVELOPE])
+		envelope = topic_options_get(event_row_bytes(row, COLUMN_TOPIC)).envelope;
+	if (envelope == ENVELOPE_UNSET)
+		envelope = otherwise;
+	event_row_set(row, COLUMN_ENVELOPE, CharGetDatum((char) envelope));
+	row.nulls[COLUMN_ENVELOPE] = envelope == ENVELOPE_PLAIN;
+
+	if (record_is_cloudevent(envelope) && !row.nulls[COLUMN_VALUE])
+	{
+		EncodedValue value = {row.values[COLUMN_VALUE], DatumGetChar(row.values[COLUMN_FORMAT])};
+
+		event_row_set(row, COLUMN_FORMAT, CharGetDatum((char) value_true_format(value)));
+	}
+}
+
+/* Completes an event that is emitted for the first time. Its own envelope wins, then its topic's. */
+void
+emit_new(EventRow row, Envelope otherwise)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	event_row_set(row, COLUMN_CREATED_AT, TimestampTzGetDatum(now));
+	if (row.nulls[COLUMN_ID])
+		event_row_set(row, COLUMN_ID, UUIDPGetDatum(uuid7_generate(now)));
+	context_apply(row);
+	fix_envelope(row, otherwise);
+	emit_row(row);
+}
+
 EncodedValue
 emit_encode_argument(FunctionCallInfo fcinfo, int argument)
 {
@@ -123,11 +158,17 @@ emit_topic_argument(FunctionCallInfo fcinfo, int argument)
 	return topic;
 }
 
-static void
-set_value(EventRow row, EncodedValue value)
+void
+emit_set_value(EventRow row, EncodedValue value)
 {
 	event_row_set(row, COLUMN_VALUE, value.bytes);
 	event_row_set(row, COLUMN_FORMAT, CharGetDatum((char) value.format));
+}
+
+void
+emit_set_tombstone(EventRow row)
+{
+	event_row_set(row, COLUMN_FORMAT, CharGetDatum(VALUE_BINARY));
 }
 
 static void
@@ -146,9 +187,9 @@ take_payload(EventRow row, FunctionCallInfo fcinfo)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("a tombstone needs a key"));
 
 	if (tombstone)
-		event_row_set(row, COLUMN_FORMAT, CharGetDatum(VALUE_BINARY));
+		emit_set_tombstone(row);
 	else
-		set_value(row, emit_encode_argument(fcinfo, ARGUMENT_PAYLOAD));
+		emit_set_value(row, emit_encode_argument(fcinfo, ARGUMENT_PAYLOAD));
 }
 
 static void
@@ -158,8 +199,8 @@ take_text(EventRow row, Column column, NullableDatum argument)
 		event_row_set(row, column, PointerGetDatum(PG_DETOAST_DATUM_PACKED(argument.value)));
 }
 
-static void
-take_number(EventRow row, Column column, NullableDatum argument, const char *name, int32 least)
+void
+emit_set_number(EventRow row, Column column, NullableDatum argument, const char *name, int32 least)
 {
 	if (argument.isnull)
 		return;
@@ -189,7 +230,6 @@ Datum
 outbox_emit(PG_FUNCTION_ARGS)
 {
 	const NullableDatum *arguments = fcinfo->args;
-	TimestampTz now = GetCurrentTimestamp();
 	EventRowData data;
 	EventRow row = event_row_empty(&data);
 
@@ -198,17 +238,14 @@ outbox_emit(PG_FUNCTION_ARGS)
 	take_text(row, COLUMN_KEY, arguments[ARGUMENT_KEY]);
 	take_text(row, COLUMN_EVENT_TYPE, arguments[ARGUMENT_EVENT_TYPE]);
 	take_text(row, COLUMN_CORRELATION_ID, arguments[ARGUMENT_CORRELATION_ID]);
-	take_number(row, COLUMN_PARTITION, arguments[ARGUMENT_PARTITION], "partition", 0);
-	take_number(row, COLUMN_SCHEMA_ID, arguments[ARGUMENT_SCHEMA_ID], "schema_id", 0);
-	take_number(row, COLUMN_MAX_ATTEMPTS, arguments[ARGUMENT_MAX_ATTEMPTS], "max_attempts", 1);
+	emit_set_number(row, COLUMN_PARTITION, arguments[ARGUMENT_PARTITION], "partition", 0);
+	emit_set_number(row, COLUMN_SCHEMA_ID, arguments[ARGUMENT_SCHEMA_ID], "schema_id", 0);
+	emit_set_number(row, COLUMN_MAX_ATTEMPTS, arguments[ARGUMENT_MAX_ATTEMPTS], "max_attempts", 1);
 	take_headers(row, arguments[ARGUMENT_HEADERS]);
 	take_payload(row, fcinfo);
-	event_row_set(row, COLUMN_CREATED_AT, TimestampTzGetDatum(now));
-	event_row_set(row, COLUMN_ID,
-				  PG_ARGISNULL(ARGUMENT_ID) ? UUIDPGetDatum(uuid7_generate(now))
-											: PG_GETARG_DATUM(ARGUMENT_ID));
-	context_apply(row);
-	emit_row(row);
+	if (!PG_ARGISNULL(ARGUMENT_ID))
+		event_row_set(row, COLUMN_ID, PG_GETARG_DATUM(ARGUMENT_ID));
+	emit_new(row, ENVELOPE_PLAIN);
 	return row.values[COLUMN_ID];
 }
 
@@ -239,7 +276,7 @@ outbox_emit_again(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(1))
 		take_text(row, COLUMN_TOPIC, fcinfo->args[1]);
 	if (!PG_ARGISNULL(2))
-		set_value(row, (EncodedValue){PointerGetDatum(PG_GETARG_BYTEA_PP(2)), PG_GETARG_CHAR(3)});
+		emit_set_value(row, (EncodedValue){PointerGetDatum(PG_GETARG_BYTEA_PP(2)), PG_GETARG_CHAR(3)});
 	if (PG_GETARG_BOOL(4))
 	{
 		mark_replayed(row);
@@ -257,6 +294,6 @@ outbox_size_with(PG_FUNCTION_ARGS)
 	EventRowData data;
 	EventRow row = event_row_from_composite(&data, PG_GETARG_HEAPTUPLEHEADER(0));
 
-	event_row_set(row, COLUMN_VALUE, PG_GETARG_DATUM(1));
+	emit_set_value(row, (EncodedValue){PG_GETARG_DATUM(1), PG_GETARG_CHAR(2)});
 	PG_RETURN_INT32(checked_size(row));
 }

@@ -7,6 +7,11 @@
 
 extern EncodedValue emit_encode_argument(FunctionCallInfo fcinfo, int argument);
 extern Bytes emit_topic_argument(FunctionCallInfo fcinfo, int argument);
+extern void emit_set_value(EventRow row, EncodedValue value);
+extern void emit_set_tombstone(EventRow row);
+extern void emit_set_number(EventRow row, Column column, NullableDatum argument, const char *name,
+							int32 least);
+extern void emit_new(EventRow row, Envelope otherwise);
 extern void emit_row(EventRow row);
 
 #endif

@@ -63,7 +63,7 @@ outbox_retry(PG_FUNCTION_ARGS)
 		EncodedValue value = emit_encode_argument(fcinfo, 1);
 
 		arguments[2] = SQL_ARGUMENT(value.bytes);
-		arguments[3] = SQL_ARGUMENT(CharGetDatum((char) value.format));
+		arguments[3] = SQL_ARGUMENT(CharGetDatum((char) value_true_format(value)));
 	}
 	if (!PG_ARGISNULL(2))
 		require_topic(fcinfo, 2);
@@ -135,12 +135,14 @@ PG_FUNCTION_INFO_V1(outbox_configure_topic);
 Datum
 outbox_configure_topic(PG_FUNCTION_ARGS)
 {
-	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3)",
-									   {TEXTOID, TEXTOID, INT4OID}};
+	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3, $4)",
+									   {TEXTOID, TEXTOID, TEXTOID, INT4OID}};
 	Bytes pattern = bytes_of_varlena(required(fcinfo, 0, "topic").value);
 
 	topic_name_check_pattern(pattern);
 	access_require(LEVEL_OPERATE, pattern);
+	if (!PG_ARGISNULL(1))
+		record_envelope_named(TextDatumGetCString(PG_GETARG_DATUM(1)));
 	return sql_value(&configure, fcinfo->args).value;
 }
 

@@ -3,6 +3,7 @@
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
 
+#include "format/cloudevents.h"
 #include "format/record.h"
 
 #define OWN_HEADERS 4
@@ -25,13 +26,22 @@ static void
 add_header(Record *record, Bytes name, Bytes value)
 {
 	record->headers[record->header_count++] = (Header){name, value};
-	record->size += name.length + value.length;
 }
 
-static void
-add_header_if_set(Record *record, const char *name, Bytes text)
+/* The other systems' readers expect each name once, so there a caller's header replaces ours. */
+static bool
+is_replaced(const Event *event, const char *name)
 {
-	if (text.data != NULL)
+	JsonbValue found;
+
+	return event->envelope != ENVELOPE_PLAIN && event->headers != NULL &&
+		   getKeyJsonValueFromContainer(&event->headers->root, name, (int) strlen(name), &found) != NULL;
+}
+
+void
+record_add_own_header(Record *record, const Event *event, const char *name, Bytes text)
+{
+	if (text.data != NULL && !is_replaced(event, name))
 		add_header(record, bytes_of_string(name), bytes_to_utf8(text));
 }
 
@@ -77,24 +87,72 @@ schema_prefix(const Event *event, char *prefix)
 	return (Bytes){prefix, SCHEMA_PREFIX_LENGTH};
 }
 
+static Bytes
+id_text(const Event *event, Record *record)
+{
+	if (event->source_id.data != NULL)
+		return event->source_id;
+	format_uuid(event->id, record->id_text);
+	return (Bytes){record->id_text, UUID_TEXT_LENGTH};
+}
+
+static void
+add_own_headers(const Event *event, Record *record)
+{
+	Bytes id = id_text(event, record);
+
+	if (record_is_cloudevent(event->envelope))
+		cloudevents_add_headers(event, id, record);
+	else
+	{
+		record_add_own_header(record, event, event->envelope == ENVELOPE_DEBEZIUM ? "id" : "eventId", id);
+		record_add_own_header(record, event, "eventType", event->event_type);
+		record_add_own_header(record, event, "correlationId", event->correlation_id);
+	}
+	record_add_own_header(record, event, "traceparent", event->traceparent);
+}
+
+static int64
+size_of(const Record *record)
+{
+	int64 size = (int64) record->key.length + record->prefix.length + record->value.length;
+
+	for (int i = 0; i < record->header_count; i++)
+		size += record->headers[i].name.length + record->headers[i].value.length;
+	return size;
+}
+
 void
 record_build(const Event *event, Record *record)
 {
-	Size most_headers = OWN_HEADERS + (event->headers != NULL ? JB_ROOT_COUNT(event->headers) : 0);
+	Size most_headers = OWN_HEADERS + (record_is_cloudevent(event->envelope) ? CLOUDEVENTS_HEADERS : 0) +
+						(event->headers != NULL ? JB_ROOT_COUNT(event->headers) : 0);
 
 	record->key = bytes_to_utf8(event->key);
 	record->prefix = schema_prefix(event, record->prefix_bytes);
 	record->value = event->value;
-	record->size = (int64) record->key.length + record->prefix.length + record->value.length;
-
 	record->headers =
 		most_headers <= INLINE_HEADERS ? record->inline_headers : palloc(most_headers * sizeof(Header));
 	record->header_count = 0;
-	format_uuid(event->id, record->id_text);
-	add_header(record, bytes_of_string("eventId"), (Bytes){record->id_text, UUID_TEXT_LENGTH});
-	add_header_if_set(record, "eventType", event->event_type);
-	add_header_if_set(record, "correlationId", event->correlation_id);
-	add_header_if_set(record, "traceparent", event->traceparent);
+	add_own_headers(event, record);
 	if (event->headers != NULL)
 		add_callers_headers(record, event->headers);
+	if (event->envelope == ENVELOPE_CLOUDEVENTS_STRUCTURED)
+		cloudevents_structure(event, record);
+	record->size = size_of(record);
+}
+
+Envelope
+record_envelope_named(const char *name)
+{
+	if (strcmp(name, "plain") == 0)
+		return ENVELOPE_PLAIN;
+	if (strcmp(name, "debezium") == 0)
+		return ENVELOPE_DEBEZIUM;
+	if (strcmp(name, "cloudevents") == 0)
+		return ENVELOPE_CLOUDEVENTS;
+	if (strcmp(name, "cloudevents_structured") == 0)
+		return ENVELOPE_CLOUDEVENTS_STRUCTURED;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("envelope must be 'plain', 'debezium', 'cloudevents' or 'cloudevents_structured'"));
 }

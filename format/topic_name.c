@@ -17,8 +17,8 @@ refuse(const char *cause)
 			errhint("A topic name has 1 to %d of the characters A-Z a-z 0-9 . _ -", MAX_TOPIC_LENGTH));
 }
 
-static void
-check_characters(Bytes name)
+void
+topic_name_check_characters(Bytes name)
 {
 	if (name.length > MAX_TOPIC_LENGTH)
 		refuse(psprintf("is %d bytes long", name.length));
@@ -35,7 +35,7 @@ topic_name_check(Bytes name)
 
 	if (name.length == 0)
 		refuse("is empty");
-	check_characters(name);
+	topic_name_check_characters(name);
 	if (name.data[0] != '.' && name.data[0] != '_')
 		return;
 	for (int i = 0; i < lengthof(reserved); i++)
@@ -44,8 +44,8 @@ topic_name_check(Bytes name)
 					errmsg("topic name \"%s\" is reserved by Kafka", reserved[i]));
 }
 
-static bool
-is_prefix_pattern(Bytes pattern)
+bool
+topic_name_is_prefix(Bytes pattern)
 {
 	return pattern.length > 0 && pattern.data[pattern.length - 1] == '*';
 }
@@ -54,16 +54,16 @@ is_prefix_pattern(Bytes pattern)
 void
 topic_name_check_pattern(Bytes pattern)
 {
-	if (is_prefix_pattern(pattern))
-		check_characters((Bytes){pattern.data, pattern.length - 1});
+	if (topic_name_is_prefix(pattern))
+		topic_name_check_characters((Bytes){pattern.data, pattern.length - 1});
 	else
 		topic_name_check(pattern);
 }
 
-static bool
-matches(Bytes name, Bytes pattern)
+bool
+topic_name_matches_one(Bytes name, Bytes pattern)
 {
-	if (is_prefix_pattern(pattern))
+	if (topic_name_is_prefix(pattern))
 		return name.length >= pattern.length - 1 && memcmp(name.data, pattern.data, pattern.length - 1) == 0;
 	return bytes_equal(name, pattern);
 }
@@ -79,7 +79,7 @@ topic_name_matches(Bytes name, ArrayType *patterns)
 		return false;
 	for (int i = 0; i < count; i++)
 	{
-		if (matches(name, (Bytes){VARDATA_ANY(element), (int) VARSIZE_ANY_EXHDR(element)}))
+		if (topic_name_matches_one(name, (Bytes){VARDATA_ANY(element), (int) VARSIZE_ANY_EXHDR(element)}))
 			return true;
 		element += INTALIGN(VARSIZE_ANY(element));
 	}

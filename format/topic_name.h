@@ -10,6 +10,9 @@
 
 extern void topic_name_check(Bytes name);
 extern void topic_name_check_pattern(Bytes pattern);
+extern void topic_name_check_characters(Bytes name);
+extern bool topic_name_is_prefix(Bytes pattern);
+extern bool topic_name_matches_one(Bytes name, Bytes pattern);
 extern bool topic_name_matches(Bytes name, ArrayType *patterns);
 
 #endif

@@ -59,6 +59,19 @@ jsonb_text(Datum payload)
 	return PointerGetDatum(text.data);
 }
 
+/* In the database's encoding. */
+Datum
+value_to_json(ValueEncoder *encoder, Datum payload)
+{
+	return FunctionCall1(&encoder->to_json, payload);
+}
+
+EncodedValue
+value_of_json(Datum json)
+{
+	return (EncodedValue){utf8_bytea(json), VALUE_JSON};
+}
+
 EncodedValue
 value_encode(ValueEncoder *encoder, Datum payload)
 {
@@ -71,11 +84,11 @@ value_encode(ValueEncoder *encoder, Datum payload)
 		case BPCHAROID:
 			return (EncodedValue){utf8_bytea(payload), VALUE_TEXT};
 		case JSONOID:
-			return (EncodedValue){utf8_bytea(payload), VALUE_JSON};
+			return value_of_json(payload);
 		case JSONBOID:
-			return (EncodedValue){utf8_bytea(jsonb_text(payload)), VALUE_JSON};
+			return value_of_json(jsonb_text(payload));
 		default:
-			return (EncodedValue){utf8_bytea(FunctionCall1(&encoder->to_json, payload)), VALUE_JSON};
+			return value_of_json(value_to_json(encoder, payload));
 	}
 }
 
@@ -123,6 +136,15 @@ try_conversion(Jsonb *(*convert)(Bytes), Bytes value)
 	}
 	PG_END_TRY();
 	return result;
+}
+
+/* Costs a parse, so it is only for where the difference between text and JSON shows in the record. */
+ValueFormat
+value_true_format(EncodedValue value)
+{
+	if (value.format == VALUE_TEXT && try_conversion(parse_json, bytes_of_varlena(value.bytes)) != NULL)
+		return VALUE_JSON;
+	return value.format;
 }
 
 /* Drivers send JSON as text, so text that parses counts as JSON too. */

@@ -25,6 +25,9 @@ typedef struct ValueEncoder ValueEncoder;
 
 extern ValueEncoder *value_encoder(Oid type, MemoryContext lifetime);
 extern EncodedValue value_encode(ValueEncoder *encoder, Datum payload);
+extern Datum value_to_json(ValueEncoder *encoder, Datum payload);
+extern EncodedValue value_of_json(Datum json);
+extern ValueFormat value_true_format(EncodedValue value);
 extern Jsonb *value_as_jsonb(Bytes value, ValueFormat format);
 
 #endif

@@ -41,13 +41,18 @@ void
 event_row_record(EventRow row, Record *record)
 {
 	Event event = {
+		.envelope = event_row_envelope(row),
 		.id = DatumGetUUIDP(row.values[COLUMN_ID]),
+		.source_id = event_row_bytes(row, COLUMN_SOURCE_ID),
+		.created_at = DatumGetTimestampTz(row.values[COLUMN_CREATED_AT]),
+		.topic = event_row_bytes(row, COLUMN_TOPIC),
 		.key = event_row_bytes(row, COLUMN_KEY),
 		.event_type = event_row_bytes(row, COLUMN_EVENT_TYPE),
 		.correlation_id = event_row_bytes(row, COLUMN_CORRELATION_ID),
 		.traceparent = event_row_bytes(row, COLUMN_TRACEPARENT),
 		.headers = row.nulls[COLUMN_HEADERS] ? NULL : DatumGetJsonbP(row.values[COLUMN_HEADERS]),
 		.value = event_row_bytes(row, COLUMN_VALUE),
+		.format = (ValueFormat) DatumGetChar(row.values[COLUMN_FORMAT]),
 		.schema_id = event_row_int32(row, COLUMN_SCHEMA_ID, -1),
 	};
 

@@ -31,6 +31,8 @@ typedef enum Column
 	COLUMN_PARTITION,
 	COLUMN_SCHEMA_ID,
 	COLUMN_MAX_ATTEMPTS,
+	COLUMN_ENVELOPE,
+	COLUMN_SOURCE_ID,
 	COLUMN_STATE,
 	COLUMN_REVISION,
 	COLUMN_ATTEMPTS,
@@ -78,6 +80,12 @@ static inline int32
 event_row_int32(EventRow row, Column column, int32 if_null)
 {
 	return row.nulls[column] ? if_null : DatumGetInt32(row.values[column]);
+}
+
+static inline Envelope
+event_row_envelope(EventRow row)
+{
+	return row.nulls[COLUMN_ENVELOPE] ? ENVELOPE_PLAIN : (Envelope) DatumGetChar(row.values[COLUMN_ENVELOPE]);
 }
 
 static inline Bytes

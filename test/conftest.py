@@ -125,3 +125,18 @@ def topic(kafka):
         return name
 
     return make
+
+
+@pytest.fixture
+def login(db):
+    """Makes a role with these levels, each a list of patterns, and returns its session."""
+
+    def make(name="user", **levels):
+        role = f"{db.name}_{name}"
+        db.sql(f"CREATE ROLE {role} LOGIN")
+        db.sql(f"GRANT CREATE ON SCHEMA public TO {role}")
+        for level, topics in levels.items():
+            db.sql("SELECT outbox.grant_access(%s, %s, %s)", [role, level, topics])
+        return db.connect(role)
+
+    return make

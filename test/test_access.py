@@ -45,21 +45,6 @@ SUPERUSER_ONLY = [
 ]
 
 
-@pytest.fixture
-def login(db):
-    """Makes a role with these levels, each a list of patterns, and returns its session."""
-
-    def make(name="user", **levels):
-        role = f"{db.name}_{name}"
-        db.sql(f"CREATE ROLE {role} LOGIN")
-        db.sql(f"GRANT CREATE ON SCHEMA public TO {role}")
-        for level, topics in levels.items():
-            db.sql("SELECT outbox.grant_access(%s, %s, %s)", [role, level, topics])
-        return db.connect(role)
-
-    return make
-
-
 def allowed(session, statement):
     try:
         session.execute(statement)
@@ -98,6 +83,7 @@ def test_public_has_nothing_whatever_the_default_privileges(new_db):
     assert not db.sql(
         """SELECT proname FROM pg_proc WHERE pronamespace = 'outbox'::regnamespace
                AND has_function_privilege('public', oid, 'EXECUTE')
+               AND proname NOT IN ('_capture', '_route') -- see test_trigger_access.py
            UNION ALL
            SELECT relname FROM pg_class WHERE relnamespace = 'outbox'::regnamespace AND relkind <> 'i'
                AND has_table_privilege('public', oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')

@@ -34,11 +34,11 @@ def source(db, topic):
 
 @pytest.mark.parametrize("option", ["--jobs=1", "--jobs=3", "--single-transaction"])
 def test_a_copy_is_silent_until_it_is_resumed(source, new_db, kafka, tmp_path, option):
-    source.sql("SELECT outbox.configure_topic('orders.*', 'skip')")
+    source.sql("SELECT outbox.configure_topic('orders.*', on_failure => 'skip')")
     copy = new_db(extension=False)
     restore(source, copy, tmp_path, option)
     assert copy.sql(EVENTS) == source.sql(EVENTS)
-    assert copy.sql("TABLE outbox.topic_options") == [("orders.*", "skip", None)]
+    assert copy.sql("TABLE outbox.topic_options") == [("orders.*", None, "skip", None)]
 
     session, warnings = copy.connect(), []
     session.add_notice_handler(lambda notice: warnings.append(notice.message_primary))

@@ -6,8 +6,10 @@ FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
 WHERE e.extname = 'outbox' AND deptype = 'e' AND classid <> 'pg_type'::regclass
   AND NOT EXISTS (SELECT FROM pg_description WHERE classoid = classid AND objoid = objid);
 
+-- A trigger function cannot be called, and the event trigger checks who attaches one.
 SELECT proname AS open_to_public FROM pg_proc
-WHERE pronamespace = 'outbox'::regnamespace AND has_function_privilege('public', oid, 'EXECUTE');
+WHERE pronamespace = 'outbox'::regnamespace AND has_function_privilege('public', oid, 'EXECUTE')
+  AND proname NOT IN ('_capture', '_route');
 
 SELECT proname AS unpinned FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
 WHERE pronamespace = 'outbox'::regnamespace AND lanname <> 'c'

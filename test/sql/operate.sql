@@ -33,8 +33,8 @@ SELECT call, refusal.* FROM (VALUES
     ($$discard_all(NULL)$$),
     ($$erase('orders', NULL)$$),
     ($$replay('orders', NULL)$$),
-    ($$configure_topic('a*b', 'skip')$$),
-    ($$configure_topic('orders', 'drop')$$),
+    ($$configure_topic('a*b', on_failure => 'skip')$$),
+    ($$configure_topic('orders', on_failure => 'drop')$$),
     ($$configure_topic('orders', max_attempts => 0)$$),
     ($$emit('orders', 'x'), outbox.reset()$$)
 ) cases (call), pg_temp.refusal('SELECT outbox.' || call) refusal;

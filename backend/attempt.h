@@ -1,0 +1,7 @@
+/* Runs a step in a subtransaction. */
+#ifndef OUTBOX_ATTEMPT_H
+#define OUTBOX_ATTEMPT_H
+
+extern ErrorData *attempt(void (*step)(void *), void *argument, bool (*is_expected)(int sqlstate));
+
+#endif

@@ -1,0 +1,103 @@
+/*
+ * An event trigger that watches over helpers. Their trigger functions are open to all, because whoever
+ * adds a partition must be able to run them. So rights are checked here, for every CREATE TRIGGER.
+ */
+#include "compat.h"
+
+#include "access/table.h"
+#include "commands/event_trigger.h"
+#include "utils/builtins.h"
+
+#include "backend/capture.h"
+#include "backend/route.h"
+#include "backend/route_tables.h"
+#include "store/sql.h"
+
+typedef struct Touched
+{
+	Oid table;
+	const Helper *helper;
+	Jsonb *options;
+	bool is_new;
+} Touched;
+
+typedef struct Found
+{
+	MemoryContext memory;
+	List *helpers;
+} Found;
+
+static void
+keep_helper(const Datum *values, const bool *nulls, void *argument)
+{
+	Found *found = argument;
+	MemoryContext caller = MemoryContextSwitchTo(found->memory);
+	Touched *touched = palloc(sizeof(Touched));
+
+	touched->table = DatumGetObjectId(values[0]);
+	touched->helper =
+		strcmp(TextDatumGetCString(values[1]), capture_helper.name) == 0 ? &capture_helper : &route_helper;
+	touched->options = options_parse(TextDatumGetCString(values[2]));
+	touched->is_new = DatumGetBool(values[3]);
+	found->helpers = lappend(found->helpers, touched);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+explain_refusal(void *argument)
+{
+	const char *name = ((const Helper *) argument)->name;
+
+	errdetail("The table is published by outbox.%s(), which would no longer work.", name);
+	errhint("In one transaction, run outbox.un%s(), change the table, and run outbox.%s() again.", name,
+			name);
+}
+
+static void
+check(const Touched *touched)
+{
+	Relation table = table_open(touched->table, AccessShareLock);
+	ErrorContextCallback context = {error_context_stack, explain_refusal,
+									unconstify(Helper *, touched->helper)};
+
+	if (touched->is_new)
+	{
+		helper_require_owner(table);
+		helper_require_topics(touched->helper, touched->options);
+	}
+	else
+		error_context_stack = &context;
+	touched->helper->plan(touched->options, table);
+	error_context_stack = context.previous;
+	table_close(table, AccessShareLock);
+}
+
+static void
+check_touched_helpers(void)
+{
+	static const SqlQuery touched = {"SELECT * FROM outbox._touched_helpers", .sees_latest = true};
+	Found found = {CurrentMemoryContext};
+	ListCell *cell;
+
+	sql_each(&touched, NULL, keep_helper, &found);
+	foreach(cell, found.helpers)
+		check(lfirst(cell));
+}
+
+PG_FUNCTION_INFO_V1(outbox_guard_helpers);
+
+Datum
+outbox_guard_helpers(PG_FUNCTION_ARGS)
+{
+	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("outbox._guard_helpers() must be fired by an event trigger"));
+	if (event->tag == CMDTAG_CREATE_TRIGGER || event->tag == CMDTAG_ALTER_TABLE ||
+		event->tag == CMDTAG_CREATE_SCHEMA)
+		check_touched_helpers();
+	else
+		route_tables_just_created();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,153 @@
+#include "compat.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/tuplestore.h"
+
+#include "backend/attempt.h"
+#include "backend/route.h"
+#include "backend/route_tables.h"
+#include "store/sql.h"
+
+#define TABLE_VARIABLE "{table}"
+
+typedef struct Candidate
+{
+	Oid table;
+	Jsonb *options;
+} Candidate;
+
+static Jsonb *
+with_table_as(Jsonb *options, const char *name)
+{
+	const char *topic = options_required_text(options, "topic");
+	StringInfo result = makeStringInfo();
+
+	for (const char *c = topic; *c != '\0'; c++)
+	{
+		/* ${table} is a column. */
+		if (strncmp(c, TABLE_VARIABLE, strlen(TABLE_VARIABLE)) == 0 && (c == topic || c[-1] != '$'))
+		{
+			appendStringInfoString(result, name);
+			c += strlen(TABLE_VARIABLE) - 1;
+		}
+		else
+			appendStringInfoChar(result, *c);
+	}
+	return options_with_text(options, "topic", result->data);
+}
+
+static void
+route_candidate(void *argument)
+{
+	const Candidate *candidate = argument;
+	char *stem = get_rel_name(candidate->table);
+	Jsonb *options = candidate->options;
+
+	stem[strlen(stem) - strlen(options_required_text(options, "suffix"))] = '\0';
+	route_install(candidate->table, options_without(with_table_as(options, stem), "suffix"));
+}
+
+static bool
+is_wrong_shape(int sqlstate)
+{
+	return ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+		   sqlstate == ERRCODE_FEATURE_NOT_SUPPORTED;
+}
+
+typedef struct Found
+{
+	MemoryContext memory;
+	List *tables;
+} Found;
+
+static void
+keep_table(const Datum *values, const bool *nulls, void *argument)
+{
+	Found *found = argument;
+	MemoryContext caller = MemoryContextSwitchTo(found->memory);
+
+	found->tables = lappend_oid(found->tables, DatumGetObjectId(values[0]));
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+set_rule(FunctionCallInfo fcinfo, Jsonb *options, bool later_tables)
+{
+	static const SqlQuery set = {"SELECT outbox._set_route_rule($1, $2, $3, $4)",
+								 {REGNAMESPACEOID, TEXTOID, JSONBOID, OIDOID}};
+	NullableDatum rule = later_tables ? SQL_ARGUMENT(JsonbPGetDatum(options)) : SQL_NULL;
+
+	sql_value(&set, (NullableDatum[]){fcinfo->args[0], fcinfo->args[1], rule,
+									  SQL_ARGUMENT(ObjectIdGetDatum(GetUserId()))});
+}
+
+static void
+check_options(Jsonb *options)
+{
+	if (options_required_text(options, "suffix")[0] == '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("suffix must not be empty"));
+	options_required_text(options, "payload_column");
+	if (options_has(options, "envelope"))
+		record_envelope_named(options_text(options, "envelope"));
+	/* A table's name can be anything, just like a column's value. */
+	helper_require_topics(&route_helper, with_table_as(options, "${}"));
+}
+
+PG_FUNCTION_INFO_V1(outbox_route_tables);
+
+Datum
+outbox_route_tables(PG_FUNCTION_ARGS)
+{
+	static const SqlQuery matching = {"SELECT tbl FROM outbox._routable WHERE schema = $1 AND "
+									  "right(name, length($2)) = $2 ORDER BY name",
+									  {REGNAMESPACEOID, TEXTOID},
+									  .sees_latest = true};
+	Jsonb *given = options_of_call(fcinfo);
+	Jsonb *options = options_without(given, "later_tables");
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Found found = {CurrentMemoryContext};
+	ListCell *cell;
+
+	check_options(options);
+	if (options_has(given, "later_tables"))
+		set_rule(fcinfo, options, options_flag(given, "later_tables", false));
+	InitMaterializedSRF(fcinfo, 0);
+	sql_each(&matching, fcinfo->args, keep_table, &found);
+	foreach(cell, found.tables)
+	{
+		ErrorData *problem =
+			attempt(route_candidate, &(Candidate){lfirst_oid(cell), options}, is_wrong_shape);
+		Datum values[] = {ObjectIdGetDatum(lfirst_oid(cell)), BoolGetDatum(problem == NULL),
+						  problem != NULL ? CStringGetTextDatum(problem->message) : 0};
+		bool nulls[] = {false, false, problem == NULL};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+static void
+apply_rule(const Datum *values, const bool *nulls, void *argument)
+{
+	Candidate candidate = {DatumGetObjectId(values[0]), DatumGetJsonbP(values[1])};
+	ErrorData *problem = attempt(route_candidate, &candidate, is_wrong_shape);
+
+	if (problem != NULL)
+		ereport(WARNING, errcode(problem->sqlerrcode),
+				errmsg("table \"%s\" is not routed: %s", get_rel_name(candidate.table), problem->message),
+				errhint("Once it has the right shape, run outbox.route_tables() again."));
+}
+
+/*
+ * Runs as the extension's owner, since a table's creator needs no grant. A rule has no condition and takes
+ * nothing over, so no user's code runs.
+ */
+void
+route_tables_just_created(void)
+{
+	static const SqlQuery created = {"SELECT * FROM outbox._rules_for_new_tables", .sees_latest = true};
+
+	sql_each(&created, NULL, apply_rule, NULL);
+}

@@ -1,0 +1,14 @@
+/* The options of outbox.configure_topic() that a session needs as it emits. */
+#ifndef OUTBOX_TOPIC_OPTIONS_H
+#define OUTBOX_TOPIC_OPTIONS_H
+
+#include "format/record.h"
+
+typedef struct TopicOptions
+{
+	Envelope envelope;
+} TopicOptions;
+
+extern TopicOptions topic_options_get(Bytes topic);
+
+#endif
