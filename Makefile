@@ -1,5 +1,5 @@
-# `make && make install` builds and installs the extension. The targets demo, test, bench and
-# lint first install what they lack, and leave the machine's own clusters alone.
+# `make && make install` builds and installs the extension. The self-contained targets below
+# first install what they lack, and leave the machine's own clusters alone.
 
 PG_CONFIG ?= pg_config
 export PG_CONFIG
@@ -27,7 +27,7 @@ ISOLATION_OPTS = $(REGRESS_OPTS)
 override with_llvm := no
 
 # These goals must work before PostgreSQL is installed, so they do without PGXS.
-self_contained = demo test bench lint
+self_contained = demo test chaos soak sanitize bench lint
 ifneq ($(filter-out $(self_contained),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(PGXS),)
@@ -44,6 +44,8 @@ object-folders:
 endif
 
 python = PYTHONPATH=test .tools/venv/bin/python
+# Tests mostly wait, so this gains even on two cores.
+in_parallel = --numprocesses=3 --dist=loadfile
 
 .PHONY: $(self_contained)
 demo:
@@ -52,7 +54,19 @@ demo:
 
 test:
 	@scripts/provision test
-	@$(python) -m pytest $(TESTS)
+	@$(python) -m pytest $(or $(TESTS),$(in_parallel))
+
+chaos:
+	@scripts/provision test
+	@$(python) -m chaos $(CHAOS)
+
+soak:
+	@scripts/provision test
+	@$(python) -m chaos.soak --minutes 20
+
+sanitize:
+	@scripts/provision test
+	@scripts/sanitize $(or $(TESTS),$(in_parallel))
 
 bench:
 	@scripts/provision bench

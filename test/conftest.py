@@ -33,8 +33,6 @@ def kafka():
 @pytest.fixture(scope="session")
 def secure_kafka():
     """A second broker, with TLS, SASL and ACLs."""
-    from harness.kafka import Kafka
-
     with Kafka(secure=True) as broker:
         yield broker
 
