@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -19,8 +18,8 @@ from harness.waiting import wait_for
 CYCLE_SECONDS = 0.5
 EVENTS_PER_CYCLE = 5000
 MEMORY = "private memory (kB)"
-# A retired client takes a moment to end, and the allocator keeps some of what is freed.
-ALLOWED_GROWTH = {MEMORY: 4096, "threads": 2, "descriptors": 2}
+# From the second quarter to the last. The allocator keeps some memory, and the server some files.
+ALLOWED_GROWTH = {MEMORY: 4096, "threads": 0, "descriptors": 2}
 
 Sample = dict[str, int]
 
@@ -56,13 +55,13 @@ def churn(db: Database, properties: Path, seconds: float) -> Iterator[Sample]:
 
 
 def is_flat(samples: Sequence[Sample]) -> bool:
-    """Prints the median of each quarter of the run. The first is the warm-up."""
+    """Prints each quarter's lowest sample, which a leak raises and a client that is ending does not."""
     size = len(samples) // 4
     flat = True
     for name, allowed in ALLOWED_GROWTH.items():
-        medians = [statistics.median_low(s[name] for s in samples[n * size :][:size]) for n in range(4)]
-        grows = medians[3] - medians[1] > allowed
-        print(f"{name:20}", *(f"{median:8}" for median in medians), "  GROWS" if grows else "  flat")
+        floors = [min(s[name] for s in samples[n * size :][:size]) for n in range(4)]
+        grows = floors[3] - floors[1] > allowed
+        print(f"{name:20}", *(f"{floor:8}" for floor in floors), "  GROWS" if grows else "  flat")
         flat &= not grows
     return flat
 
@@ -89,9 +88,7 @@ def main() -> int:
     settings = {"outbox.delivery": options.mode, "outbox.retention": "10s"}
     with Kafka() as kafka, Cluster(settings | {"outbox.bootstrap_servers": kafka.bootstrap}) as cluster:
         samples = soak(kafka, cluster, options.minutes * 60)
-    print(
-        f"{len(samples):,} reloads with a new client, {len(samples) * EVENTS_PER_CYCLE:,} events; by quarter:"
-    )
+    print(f"{len(samples):,} client rebuilds, {len(samples) * EVENTS_PER_CYCLE:,} events; lows by quarter:")
     return 0 if is_flat(samples) else 1
 
 
