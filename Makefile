@@ -13,7 +13,7 @@ DATA = outbox--1.0.sql
 OBJS = outbox.o $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(folders:%=$(top)%/*.c))))
 PG_CPPFLAGS = -I$(top)
 PG_CFLAGS = -MMD -MP
-SHLIB_LINK = -Wl,--version-script=$(top)exports.map -lrdkafka
+SHLIB_LINK = -Wl,--version-script=$(top)exports.map -lrdkafka -lcurl
 EXTRA_CLEAN = $(OBJS:.o=.d) test/output
 
 REGRESS_OUTPUT = test/output

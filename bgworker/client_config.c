@@ -4,6 +4,7 @@
 
 #include "bgworker/client_config.h"
 #include "bgworker/client_properties.h"
+#include "bgworker/client_registry.h"
 #include "bgworker/client_security.h"
 #include "bgworker/oauth_token.h"
 #include "bgworker/small_file.h"
@@ -17,7 +18,8 @@ struct ClientConfig
 {
 	MemoryContext context;
 	const char *brokers;
-	List *properties;
+	List *written;
+	List *properties; /* those that concern Kafka */
 	uint64 files_hash;
 	OauthToken token;
 };
@@ -34,7 +36,7 @@ read_properties(const char *path)
 			psprintf("could not read it (%s); set outbox.kafka_config_file to a properties file "
 					 "that the server's user can read",
 					 problem));
-	return client_properties_accept(properties_parse(path, contents.data, contents.len));
+	return properties_parse(path, contents.data, contents.len);
 }
 
 static bool
@@ -105,7 +107,8 @@ try_client(const List *properties, const char *path)
 static void
 add_file(ClientConfig *config, const char *path)
 {
-	config->properties = read_properties(path);
+	config->written = read_properties(path);
+	config->properties = client_properties_accept(config->written);
 	client_security_check(config->properties);
 	config->files_hash = client_security_hash_files(config->properties);
 	config->token = oauth_token_configure(config->properties);
@@ -125,6 +128,7 @@ client_config_load(void)
 		add_file(config, pstrdup(settings.kafka_config_file));
 	config->brokers = choose_brokers(config->properties);
 	MemoryContextSwitchTo(caller);
+	client_registry_adopt(config->written);
 
 	if (config->brokers == NULL)
 	{
