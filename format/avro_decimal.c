@@ -78,7 +78,7 @@ avro_decimal_from_text(Bytes text, int precision, int scale, Bytes *unscaled)
 {
 	bool negative = take(&text, '-');
 	Bytes whole = take_digits(&text);
-	Bytes fraction = take(&text, '.') ? take_digits(&text) : NO_BYTES;
+	Bytes fraction = take(&text, '.') ? take_digits(&text) : bytes_of_string("");
 	BigInteger number;
 
 	if (text.length > 0 || whole.length == 0)
