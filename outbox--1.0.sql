@@ -67,6 +67,7 @@ CREATE TABLE outbox.log (
     max_attempts    integer,
     envelope        "char",
     source_id       text, -- a routed row's id, where that is no UUID
+    avro_schema     uuid,
     -- The rest is NULL for an event that goes out at the first try.
     state           text COLLATE "C",
     revision        integer,
@@ -155,9 +156,13 @@ CREATE TABLE outbox.topic_options (
     pattern      text COLLATE "C" PRIMARY KEY,
     envelope     text,
     on_failure   text,
-    max_attempts integer
+    max_attempts integer,
+    avro_schema  uuid
 ) USING heap;
 COMMENT ON TABLE outbox.topic_options IS 'What outbox.configure_topic() has set';
+
+CREATE TABLE outbox.avro_schemas (fingerprint uuid PRIMARY KEY, definition text NOT NULL) USING heap;
+COMMENT ON TABLE outbox.avro_schemas IS 'Every Avro schema that outbox.configure_topic() has been given';
 
 CREATE TABLE outbox.access (
     role   regrole,
@@ -174,6 +179,7 @@ SELECT pg_extension_config_dump('outbox.cursors', '');
 SELECT pg_extension_config_dump('outbox.marks', '');
 SELECT pg_extension_config_dump('outbox.topic_totals', '');
 SELECT pg_extension_config_dump('outbox.topic_options', '');
+SELECT pg_extension_config_dump('outbox.avro_schemas', '');
 SELECT pg_extension_config_dump('outbox.access', 'WHERE role::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
 
 CREATE FUNCTION outbox._origin() RETURNS bigint
@@ -379,7 +385,7 @@ COMMENT ON FUNCTION outbox._count_parked IS 'Internal: adds to the counts of par
 
 CREATE TYPE outbox._outcome AS (
     position bigint, segment smallint, revision integer, state text, lane bigint, queue integer,
-    error text, holds_topic boolean);
+    error text, holds_topic boolean, excused boolean);
 COMMENT ON TYPE outbox._outcome IS 'Internal: what became of an event in the relay';
 
 CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
@@ -414,7 +420,7 @@ BEGIN
                CASE WHEN was_failed THEN p.changed_at ELSE now() END,
                -- A failed event that holds its topic goes on looking for it, free of charge.
                CASE WHEN NOT last OR p.holds_topic THEN
-                   now() + least(current_setting('outbox.retry_backoff')::interval * 2 ^ least(spent - 1, 20),
+                   now() + least(current_setting('outbox.retry_backoff')::interval * 2 ^ least(greatest(spent - 1, 0), 20),
                                  current_setting('outbox.retry_backoff_max')::interval) * (0.8 + 0.4 * random())
                END,
                CASE WHEN last AND on_failure = 'skip' AND NOT p.holds_topic THEN NULL ELSE p.lane END
@@ -423,9 +429,9 @@ BEGIN
               FROM (SELECT *, CASE WHEN pattern = p.topic THEN -1000 ELSE -length(pattern) END AS rank
                     FROM outbox.topic_options WHERE outbox._matches(p.topic, ARRAY[pattern])) matching) options,
         LATERAL (SELECT p.state = 'failed' AS was_failed) earlier,
-        LATERAL (SELECT coalesce(p.attempts, 0) + (NOT was_failed)::integer AS spent) counted,
-        LATERAL (SELECT was_failed OR spent >= coalesce(p.max_attempts, options.max_attempts,
-                                                        current_setting('outbox.max_attempts')::integer) AS last) judged)
+        LATERAL (SELECT coalesce(p.attempts, 0) + (NOT was_failed AND NOT o.excused)::integer AS spent) counted,
+        LATERAL (SELECT was_failed OR NOT o.excused AND spent >= coalesce(
+                     p.max_attempts, options.max_attempts, current_setting('outbox.max_attempts')::integer) AS last) judged)
     FROM unnest(outcomes) o
     WHERE o.state = 'refused' AND p.position = ANY (ARRAY[o.position]) AND p.revision = o.revision;
 END $$;
@@ -495,7 +501,7 @@ COMMENT ON FUNCTION outbox._settle IS 'Internal: stores outcomes, and returns wh
 
 CREATE FUNCTION outbox._marked(most integer) RETURNS outbox._outcome[]
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT ROW(position, segment, revision, state, lane, NULL, NULL, false)::outbox._outcome
+    SELECT ARRAY(SELECT ROW(position, segment, revision, state, lane, NULL, NULL, false, false)::outbox._outcome
                  FROM outbox.parked WHERE state IN ('discarded', 'erased') LIMIT most FOR UPDATE SKIP LOCKED)
 $$;
 COMMENT ON FUNCTION outbox._marked IS 'Internal: locks parked events that operators have given up, as outcomes';
@@ -560,7 +566,7 @@ DECLARE
 BEGIN
     FOR sent IN
         SELECT topic, count(*) AS events, sum(size) AS bytes,
-               array_agg(ROW(position, segment, coalesce(revision, 0), 'published', lane, NULL, NULL, false)
+               array_agg(ROW(position, segment, coalesce(revision, 0), 'published', lane, NULL, NULL, false, false)
                          ::outbox._outcome) AS outcomes
         FROM (SELECT u.* FROM generate_series(1, cardinality(ranges), 2) n,
               LATERAL (SELECT * FROM outbox._unsent_in_ring WHERE position BETWEEN ranges[n] AND ranges[n + 1] OFFSET 0) u
@@ -679,8 +685,8 @@ CREATE FUNCTION outbox._uncommitted() RETURNS SETOF outbox.log
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'outbox_uncommitted';
 COMMENT ON FUNCTION outbox._uncommitted IS 'Internal: the events of the caller''s open transaction';
 
-CREATE FUNCTION outbox._payload(value bytea, format "char") RETURNS jsonb
-    LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'outbox_payload';
+CREATE FUNCTION outbox._payload(value bytea, format "char", avro_schema uuid) RETURNS jsonb
+    LANGUAGE c STABLE COST 100 AS 'MODULE_PATHNAME', 'outbox_payload';
 COMMENT ON FUNCTION outbox._payload IS 'Internal: a stored value as jsonb, or NULL where it has no such form';
 
 CREATE FUNCTION outbox._relay(
@@ -700,7 +706,7 @@ CREATE VIEW outbox._described AS
                          THEN 'blocked' ELSE 'pending' END
                 WHEN state IS NOT NULL THEN state
                 WHEN passed THEN 'published' ELSE 'pending' END AS status,
-           topic, key, event_type, format, value, headers, correlation_id, traceparent, partition, schema_id,
+           topic, key, event_type, format, avro_schema, value, headers, correlation_id, traceparent, partition, schema_id,
            size, created_at,
            CASE WHEN state = 'published' THEN changed_at
                 WHEN state IS NULL AND passed THEN
@@ -718,7 +724,7 @@ COMMENT ON VIEW outbox._described IS 'Internal: stored events with their status'
 -- The barrier keeps a caller's own functions from seeing rows that the caller may not.
 CREATE VIEW outbox._visible WITH (security_barrier) AS
     SELECT position, id, status, topic,
-           CASE WHEN readable THEN key END AS key, event_type, format,
+           CASE WHEN readable THEN key END AS key, event_type, format, avro_schema,
            CASE WHEN readable THEN value END AS value,
            CASE WHEN readable THEN headers END AS headers,
            correlation_id, traceparent, partition, schema_id, size, created_at, published_at, attempts,
@@ -730,7 +736,8 @@ COMMENT ON VIEW outbox._visible IS 'Internal: stored events, as far as the calle
 
 CREATE VIEW outbox._own AS
     SELECT position, id, 'pending' AS status, topic, key, event_type,
-           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           outbox._payload(value, format, avro_schema) AS payload, value AS payload_bytes,
+           headers, correlation_id, traceparent,
            partition, schema_id, size, created_at, NULL::timestamptz AS published_at, 0 AS attempts,
            last_error, next_attempt_at
     FROM outbox._uncommitted();
@@ -738,7 +745,8 @@ COMMENT ON VIEW outbox._own IS 'Internal: the caller''s uncommitted events, in t
 
 CREATE VIEW outbox.events AS
     SELECT position, id, status, topic, key, event_type,
-           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           outbox._payload(value, format, avro_schema) AS payload, value AS payload_bytes,
+           headers, correlation_id, traceparent,
            partition, schema_id, size, created_at, published_at, attempts, last_error, next_attempt_at
     FROM outbox._visible
     UNION ALL TABLE outbox._own;
@@ -746,7 +754,8 @@ COMMENT ON VIEW outbox.events IS 'Every retained event, and the caller''s own un
 
 CREATE VIEW outbox.pending_events AS
     SELECT position, id, status, topic, key, event_type,
-           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           outbox._payload(value, format, avro_schema) AS payload, value AS payload_bytes,
+           headers, correlation_id, traceparent,
            partition, schema_id, size, created_at, published_at, attempts, last_error, next_attempt_at
     FROM (SELECT * FROM outbox._visible WHERE segment < 0::smallint
           UNION ALL
@@ -758,7 +767,8 @@ COMMENT ON VIEW outbox.pending_events IS 'Events on their way: status pending, r
 
 CREATE VIEW outbox.failed_events AS
     SELECT position, id, status, topic, key, event_type,
-           outbox._payload(value, format) AS payload, value AS payload_bytes, headers, correlation_id, traceparent,
+           outbox._payload(value, format, avro_schema) AS payload, value AS payload_bytes,
+           headers, correlation_id, traceparent,
            partition, schema_id, size, created_at, published_at, attempts, last_error, next_attempt_at,
            changed_at AS failed_at,
            CASE WHEN holds_topic
@@ -892,7 +902,7 @@ CREATE FUNCTION outbox._check(answered boolean, patterns text[])
         (5, 'login', NOT tried OR state = 'broker_unavailable', CASE WHEN state = 'auth_failed' THEN last_error END,
          'Mend the credentials or certificates in outbox.kafka_config_file, then run SELECT pg_reload_conf().'),
         (6, 'topics', false, held,
-         'Create the topic or allow writing to it; or move the events with outbox.retry(id, topic => ...).'),
+         'Create the topic, allow writing to it, or restore the schema registry; or use outbox.retry(id, topic => ...).'),
         (7, 'partitions', false,
          CASE WHEN stalled_partitions > 0 THEN format('%s partitions take no writes', stalled_partitions) END,
          'Restore their leaders and in-sync replicas. The server log names them.'),
@@ -931,9 +941,9 @@ CREATE FUNCTION outbox._emit_again(event outbox.log, topic text, value bytea, fo
     RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_emit_again';
 COMMENT ON FUNCTION outbox._emit_again IS 'Internal: emits a copy of a stored event';
 
-CREATE FUNCTION outbox._size_with(event outbox.log, value bytea, format "char") RETURNS integer
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_size_with';
-COMMENT ON FUNCTION outbox._size_with IS 'Internal: checks the size of a stored event with another value';
+CREATE FUNCTION outbox._with_value(event outbox.log, value bytea, format "char") RETURNS outbox.log
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_with_value';
+COMMENT ON FUNCTION outbox._with_value IS 'Internal: a stored event with another value, encoded and checked';
 
 CREATE FUNCTION outbox._remove(positions bigint[], new_state text, reason text) RETURNS bigint
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -1008,6 +1018,7 @@ CREATE FUNCTION outbox._retry(patterns text[], event_id uuid, new_value bytea, n
     RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     event outbox.log;
+    corrected outbox.log;
     mended boolean := false;
 BEGIN
     FOR event IN SELECT * FROM outbox.parked
@@ -1020,12 +1031,14 @@ BEGIN
             PERFORM outbox._emit_again(event, new_topic, new_value, new_format, false),
                     outbox._remove(ARRAY[event.position], 'erased', NULL);
         ELSIF new_value IS NOT NULL THEN
+            corrected := outbox._with_value(event, new_value, new_format);
             UPDATE outbox.parked
-            SET value = new_value, format = new_format, size = outbox._size_with(event, new_value, new_format)
+            SET (value, format, avro_schema, size)
+              = (corrected.value, corrected.format, corrected.avro_schema, corrected.size)
             WHERE position = event.position;
             -- Under a key of its own, so that the relay never waits for this transaction.
             PERFORM outbox._count_parked(~ outbox._origin(), ARRAY[event.topic], '{0}',
-                                         ARRAY[outbox._size_with(event, new_value, new_format) - event.size]);
+                                         ARRAY[corrected.size - event.size]);
         END IF;
     END LOOP;
     PERFORM outbox._refuse_id(patterns, event_id, 'retry') WHERE NOT mended;
@@ -1094,20 +1107,25 @@ END $$;
 COMMENT ON FUNCTION outbox._reset IS 'Internal: the work of outbox.reset()';
 
 CREATE FUNCTION outbox._configure_topic(
-    new_pattern text, new_envelope text, new_on_failure text, new_max_attempts integer) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+    new_pattern text, new_envelope text, new_on_failure text, new_max_attempts integer, schema text)
+    RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    new_schema uuid := encode(substr(sha256(convert_to(schema, 'UTF8')), 1, 16), 'hex');
 BEGIN
+    INSERT INTO outbox.avro_schemas SELECT new_schema, schema WHERE schema IS NOT NULL ON CONFLICT DO NOTHING;
     IF new_on_failure NOT IN ('block', 'skip') THEN
         RAISE invalid_parameter_value USING MESSAGE = 'on_failure must be ''block'' or ''skip''';
     ELSIF new_max_attempts < 1 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'max_attempts must be at least 1';
-    ELSIF num_nonnulls(new_envelope, new_on_failure, new_max_attempts) = 0 THEN
+    ELSIF num_nonnulls(new_envelope, new_on_failure, new_max_attempts, new_schema) = 0 THEN
         DELETE FROM outbox.topic_options WHERE pattern = new_pattern;
     ELSE
-        INSERT INTO outbox.topic_options AS o VALUES (new_pattern, new_envelope, new_on_failure, new_max_attempts)
+        INSERT INTO outbox.topic_options AS o
+        VALUES (new_pattern, new_envelope, new_on_failure, new_max_attempts, new_schema)
         ON CONFLICT (pattern) DO UPDATE SET envelope = coalesce(new_envelope, o.envelope),
                                             on_failure = coalesce(new_on_failure, o.on_failure),
-                                            max_attempts = coalesce(new_max_attempts, o.max_attempts);
+                                            max_attempts = coalesce(new_max_attempts, o.max_attempts),
+                                            avro_schema = coalesce(new_schema, o.avro_schema);
     END IF;
 END $$;
 COMMENT ON FUNCTION outbox._configure_topic IS 'Internal: the work of outbox.configure_topic()';
@@ -1130,7 +1148,7 @@ BEGIN
         ('{monitor,operate}', 'SELECT ON outbox.failed_events, outbox.status, outbox.topic_stats'),
         ('{monitor,operate}', 'EXECUTE ON FUNCTION outbox.check, outbox.metrics, outbox._relay, outbox._backlog,
                                outbox._origin'),
-        ('{operate}', 'SELECT ON outbox.topic_options'),
+        ('{operate}', 'SELECT ON outbox.topic_options, outbox.avro_schemas'),
         ('{operate}', 'EXECUTE ON FUNCTION outbox.retry, outbox.retry_all, outbox.discard, outbox.discard_all,
                        outbox.replay, outbox.erase, outbox.reset, outbox.pause, outbox.resume,
                        outbox.configure_topic')) v (needs, privilege)
@@ -1176,7 +1194,8 @@ CREATE FUNCTION outbox.resume() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'o
 COMMENT ON FUNCTION outbox.resume IS 'Ends a pause, or lets a restored copy publish';
 
 CREATE FUNCTION outbox.configure_topic(
-    topic text, envelope text DEFAULT NULL, on_failure text DEFAULT NULL, max_attempts integer DEFAULT NULL)
+    topic text, envelope text DEFAULT NULL, on_failure text DEFAULT NULL, max_attempts integer DEFAULT NULL,
+    avro_schema text DEFAULT NULL)
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_configure_topic';
 COMMENT ON FUNCTION outbox.configure_topic IS
     'Sets options for a topic, or a prefix such as ''orders.*''; with no option, clears them';

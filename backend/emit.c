@@ -1,11 +1,13 @@
 /* Whatever can be known to be wrong is refused here, before anything is buffered. */
 #include "compat.h"
 
+#include "access/htup_details.h"
 #include "access/xlog.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 
 #include "backend/access.h"
+#include "backend/avro_value.h"
 #include "backend/buffer.h"
 #include "backend/context.h"
 #include "backend/emit.h"
@@ -73,6 +75,11 @@ checked_size(EventRow row)
 {
 	Record record;
 
+	/* That envelope would hide the schema id, which only the relay knows, inside base64. */
+	if (!row.nulls[COLUMN_AVRO_SCHEMA] && event_row_envelope(row) == ENVELOPE_CLOUDEVENTS_STRUCTURED)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a topic with an Avro schema cannot have the envelope 'cloudevents_structured'"),
+				errhint("Use the envelope 'cloudevents'."));
 	event_row_record(row, &record);
 	if (record.size > settings.max_event_size)
 		ereport(
@@ -132,6 +139,7 @@ emit_new(EventRow row, Envelope otherwise)
 	if (row.nulls[COLUMN_ID])
 		event_row_set(row, COLUMN_ID, UUIDPGetDatum(uuid7_generate(now)));
 	context_apply(row);
+	avro_value_convert(row);
 	fix_envelope(row, otherwise);
 	emit_row(row);
 }
@@ -188,7 +196,8 @@ take_payload(EventRow row, FunctionCallInfo fcinfo)
 
 	if (tombstone)
 		emit_set_tombstone(row);
-	else
+	else if (!avro_value_set(row, PG_GETARG_DATUM(ARGUMENT_PAYLOAD),
+							 get_fn_expr_argtype(fcinfo->flinfo, ARGUMENT_PAYLOAD)))
 		emit_set_value(row, emit_encode_argument(fcinfo, ARGUMENT_PAYLOAD));
 }
 
@@ -259,6 +268,15 @@ mark_replayed(EventRow row)
 	event_row_set(row, COLUMN_HEADERS, mark);
 }
 
+/* A corrected value is encoded by the topic's present schema. */
+static void
+replace_value(EventRow row, Datum value, char format)
+{
+	emit_set_value(row, (EncodedValue){PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)), format});
+	row.nulls[COLUMN_AVRO_SCHEMA] = true;
+	avro_value_convert(row);
+}
+
 PG_FUNCTION_INFO_V1(outbox_emit_again);
 
 /* Arguments: the stored row; a topic, value and format to replace its own, if not NULL; replayed. */
@@ -276,7 +294,7 @@ outbox_emit_again(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(1))
 		take_text(row, COLUMN_TOPIC, fcinfo->args[1]);
 	if (!PG_ARGISNULL(2))
-		emit_set_value(row, (EncodedValue){PointerGetDatum(PG_GETARG_BYTEA_PP(2)), PG_GETARG_CHAR(3)});
+		replace_value(row, PG_GETARG_DATUM(2), PG_GETARG_CHAR(3));
 	if (PG_GETARG_BOOL(4))
 	{
 		mark_replayed(row);
@@ -286,14 +304,15 @@ outbox_emit_again(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(true);
 }
 
-PG_FUNCTION_INFO_V1(outbox_size_with);
+PG_FUNCTION_INFO_V1(outbox_with_value);
 
 Datum
-outbox_size_with(PG_FUNCTION_ARGS)
+outbox_with_value(PG_FUNCTION_ARGS)
 {
 	EventRowData data;
 	EventRow row = event_row_from_composite(&data, PG_GETARG_HEAPTUPLEHEADER(0));
 
-	emit_set_value(row, (EncodedValue){PG_GETARG_DATUM(1), PG_GETARG_CHAR(2)});
-	PG_RETURN_INT32(checked_size(row));
+	replace_value(row, PG_GETARG_DATUM(1), PG_GETARG_CHAR(2));
+	event_row_set(row, COLUMN_SIZE, Int32GetDatum(checked_size(row)));
+	return HeapTupleGetDatum(heap_form_tuple(catalog_get()->columns, row.values, row.nulls));
 }

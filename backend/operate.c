@@ -8,6 +8,7 @@
 #include "backend/buffer.h"
 #include "backend/emit.h"
 #include "backend/transaction.h"
+#include "format/avro.h"
 #include "format/topic_name.h"
 #include "store/sql.h"
 
@@ -135,14 +136,16 @@ PG_FUNCTION_INFO_V1(outbox_configure_topic);
 Datum
 outbox_configure_topic(PG_FUNCTION_ARGS)
 {
-	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3, $4)",
-									   {TEXTOID, TEXTOID, TEXTOID, INT4OID}};
+	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3, $4, $5)",
+									   {TEXTOID, TEXTOID, TEXTOID, INT4OID, TEXTOID}};
 	Bytes pattern = bytes_of_varlena(required(fcinfo, 0, "topic").value);
 
 	topic_name_check_pattern(pattern);
 	access_require(LEVEL_OPERATE, pattern);
 	if (!PG_ARGISNULL(1))
 		record_envelope_named(TextDatumGetCString(PG_GETARG_DATUM(1)));
+	if (!PG_ARGISNULL(4))
+		avro_schema_parse(bytes_to_utf8(bytes_of_varlena(PG_GETARG_DATUM(4))), CurrentMemoryContext);
 	return sql_value(&configure, fcinfo->args).value;
 }
 

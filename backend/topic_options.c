@@ -11,7 +11,10 @@
 typedef enum OptionsColumn
 {
 	OPTIONS_PATTERN,
-	OPTIONS_ENVELOPE
+	OPTIONS_ENVELOPE,
+	OPTIONS_ON_FAILURE,
+	OPTIONS_MAX_ATTEMPTS,
+	OPTIONS_AVRO_SCHEMA
 } OptionsColumn;
 
 typedef struct Rule
@@ -27,16 +30,32 @@ static struct
 	List *rules; /* the least specific first */
 } cache;
 
+static StoredSchema *
+required_schema(const pg_uuid_t *fingerprint)
+{
+	StoredSchema *schema = avro_schemas_find(fingerprint);
+
+	if (schema == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a topic's Avro schema is missing from outbox.avro_schemas"),
+				errhint("Finish the restore, or run outbox.configure_topic() again."));
+	return schema;
+}
+
 static void
 read_rule(TupleTableSlot *row, void *argument)
 {
 	Rule *rule;
 
-	if (row->tts_isnull[OPTIONS_ENVELOPE])
+	if (row->tts_isnull[OPTIONS_ENVELOPE] && row->tts_isnull[OPTIONS_AVRO_SCHEMA])
 		return;
-	rule = palloc(sizeof(Rule));
+	rule = palloc0(sizeof(Rule));
 	rule->pattern = bytes_of_string(TextDatumGetCString(row->tts_values[OPTIONS_PATTERN]));
-	rule->options.envelope = record_envelope_named(TextDatumGetCString(row->tts_values[OPTIONS_ENVELOPE]));
+	if (!row->tts_isnull[OPTIONS_ENVELOPE])
+		rule->options.envelope =
+			record_envelope_named(TextDatumGetCString(row->tts_values[OPTIONS_ENVELOPE]));
+	if (!row->tts_isnull[OPTIONS_AVRO_SCHEMA])
+		rule->options.avro_schema = required_schema(DatumGetUUIDP(row->tts_values[OPTIONS_AVRO_SCHEMA]));
 	cache.rules = lappend(cache.rules, rule);
 }
 
@@ -89,6 +108,8 @@ topic_options_get(Bytes topic)
 			continue;
 		if (rule->options.envelope != ENVELOPE_UNSET)
 			options.envelope = rule->options.envelope;
+		if (rule->options.avro_schema != NULL)
+			options.avro_schema = rule->options.avro_schema;
 	}
 	return options;
 }

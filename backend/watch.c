@@ -9,6 +9,7 @@
 #include "backend/access.h"
 #include "backend/buffer.h"
 #include "format/value.h"
+#include "store/avro_schemas.h"
 #include "store/backlog.h"
 #include "store/catalog.h"
 #include "store/tickets.h"
@@ -29,13 +30,28 @@ outbox_open_segment(PG_FUNCTION_ARGS)
 	PG_RETURN_INT16(catalog_get()->open_segment);
 }
 
+static Jsonb *
+avro_as_jsonb(Bytes value, const pg_uuid_t *fingerprint)
+{
+	StoredSchema *schema = avro_schemas_find(fingerprint);
+	const char *problem;
+
+	return schema != NULL ? avro_decode(avro_schemas_parsed(schema), value, &problem) : NULL;
+}
+
 PG_FUNCTION_INFO_V1(outbox_payload);
 
 Datum
 outbox_payload(PG_FUNCTION_ARGS)
 {
-	Jsonb *payload = value_as_jsonb(bytes_of_varlena(PG_GETARG_DATUM(0)), PG_GETARG_CHAR(1));
+	Jsonb *payload;
+	Bytes value;
 
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		PG_RETURN_NULL();
+	value = bytes_of_varlena(PG_GETARG_DATUM(0));
+	payload = PG_ARGISNULL(2) ? value_as_jsonb(value, PG_GETARG_CHAR(1))
+							  : avro_as_jsonb(value, PG_GETARG_UUID_P(2));
 	if (payload == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_JSONB_P(payload);

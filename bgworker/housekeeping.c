@@ -97,7 +97,7 @@ static void
 forget_topics_if_many(void)
 {
 	if (list_length(topics_all()) <= REMEMBERED_TOPICS || !window_is_empty() || !metadata_is_idle() ||
-		!progress_is_saved() || !dlist_is_empty(&topics_active_partitions))
+		!schema_ids_is_idle() || !progress_is_saved() || !dlist_is_empty(&topics_active_partitions))
 		return;
 	producer_retire_all(true);
 	unpark_forget_queues();

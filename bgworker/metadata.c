@@ -50,7 +50,8 @@ note_unusable(Topic *topic, rd_kafka_resp_err_t error)
 		return;
 	}
 	topic->missing_since = 0;
-	routing_hold_topic(topic, missing ? "topic does not exist" : rd_kafka_err2str(error));
+	routing_hold_topic(topic, missing ? "topic does not exist" : rd_kafka_err2str(error),
+					   HOLD_FOR_AN_ATTEMPT);
 }
 
 /* Retires the producers of those that might never land. */

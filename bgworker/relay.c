@@ -20,6 +20,7 @@
 #include "bgworker/step.h"
 #include "bgworker/unpark.h"
 #include "bgworker/wakeup.h"
+#include "store/settings.h"
 
 #define WIND_DOWN_MS 2000
 #define LEAVE_WITHIN_MS 3000
@@ -55,19 +56,29 @@ may_publish(const Relay *relay)
 }
 
 static void
+reload_settings(void)
+{
+	const char *registry = pstrdup(settings.schema_registry_url);
+	bool reconfigured;
+
+	ConfigReloadPending = false;
+	ProcessConfigFile(PGC_SIGHUP);
+	report_lift_fence();
+	reconfigured = producer_configure();
+	if (reconfigured)
+		metadata_forget();
+	if (reconfigured || strcmp(registry, settings.schema_registry_url) != 0)
+		schema_ids_forget();
+}
+
+static void
 heed_interrupts(Relay *relay)
 {
 	/* A cancel is meant for a step, and none is running. */
 	QueryCancelPending = false;
 	CHECK_FOR_INTERRUPTS();
 	if (ConfigReloadPending)
-	{
-		ConfigReloadPending = false;
-		ProcessConfigFile(PGC_SIGHUP);
-		report_lift_fence();
-		if (producer_configure())
-			metadata_forget();
-	}
+		reload_settings();
 	relay->standing = changes_heed();
 	if (ShutdownRequestPending || round_mode_has_changed() ||
 		shared_read(relay->database, SIGNAL_RESTART) != relay->summons.restart ||
@@ -84,6 +95,7 @@ hear_from_kafka(void)
 	timer_tick();
 	producer_poll_all(review_note_answer, health_note_error);
 	metadata_tend();
+	schema_ids_tend();
 	review_partitions();
 }
 

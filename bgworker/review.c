@@ -225,7 +225,7 @@ land(Partition *partition)
 	else if (findings.fault == FAULT_OF_RECORDS || findings.fault == FAULT_OF_SIZE)
 		narrow_down(partition, &findings);
 	else if (findings.fault == FAULT_TOPIC_DENIED)
-		routing_hold_topic(partition->topic, rd_kafka_err2str(findings.error));
+		routing_hold_topic(partition->topic, rd_kafka_err2str(findings.error), HOLD_FOR_AN_ATTEMPT);
 	else if (findings.fault == FAULT_TOPIC_CHANGED)
 		partition->topic->partition_count = 0;
 

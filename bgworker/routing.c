@@ -51,6 +51,8 @@ enqueue(Entry *entry, Partition *partition)
 		settle_as_ready(entry, &partition->ready);
 		return;
 	}
+	if (entry->schema_id != NULL)
+		record_write_prefix((char *) entry->value.data, entry->schema_id->id);
 	entry->partition = partition;
 	entry_move(entry, STAGE_QUEUED, &partition->queue);
 	topics_activate(partition);
@@ -65,6 +67,19 @@ awaits_metadata(const Entry *entry)
 										   topic->confirmed_at + FRESH_METADATA_MS < timer_now);
 }
 
+/* False if nothing is. Each answer places the topic's waiting entries again. */
+static bool
+ask_for_what_is_unknown(const Entry *entry)
+{
+	if (awaits_metadata(entry))
+		metadata_want(entry->topic);
+	else if (entry->schema_id != NULL && entry->schema_id->valid_until < timer_now)
+		schema_ids_want(entry->schema_id);
+	else
+		return false;
+	return true;
+}
+
 static void
 place(Entry *entry)
 {
@@ -74,16 +89,15 @@ place(Entry *entry)
 		settle_as_ready(entry, &topic->ready);
 	else if (lanes_is_held(entry))
 		settle_as_blocked(entry);
-	else if (!dlist_is_empty(&topic->waiting) || awaits_metadata(entry))
-	{
+	else if (!dlist_is_empty(&topic->waiting) || ask_for_what_is_unknown(entry))
 		entry_move(entry, STAGE_WAITING, &topic->waiting);
-		metadata_want(topic);
-	}
+	else if (entry->schema_id != NULL && entry->schema_id->refusal != NULL)
+		settle_as_refused(entry, entry->schema_id->refusal, HOLD_NONE);
 	else if (entry->named_partition >= topic->partition_count)
 		settle_as_refused(entry,
 						  psprintf("partition %d does not exist; the topic has %d", entry->named_partition,
 								   topic->partition_count),
-						  false);
+						  HOLD_NONE);
 	else
 		enqueue(entry, partition_for(entry));
 }
@@ -200,7 +214,7 @@ block_successors(const Entry *entry)
 void
 routing_refuse(Entry *entry, const char *error)
 {
-	settle_as_refused(entry, error, false);
+	settle_as_refused(entry, error, HOLD_NONE);
 	block_successors(entry);
 }
 
@@ -215,7 +229,7 @@ compare_positions(const ListCell *a, const ListCell *b)
 
 /* One event takes the blame and goes on looking for the topic. The others are parked free of charge. */
 void
-routing_hold_topic(Topic *topic, const char *error)
+routing_hold_topic(Topic *topic, const char *error, Hold hold)
 {
 	List *entries = take_all_entries(topic);
 	ListCell *cell;
@@ -230,7 +244,7 @@ routing_hold_topic(Topic *topic, const char *error)
 		Entry *entry = lfirst(cell);
 
 		if (entry->is_scout || !topic->held)
-			settle_as_refused(entry, error, true);
+			settle_as_refused(entry, error, hold);
 		else
 			settle_as_ready(entry, &topic->ready);
 	}

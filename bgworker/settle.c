@@ -85,12 +85,12 @@ warn_of_refusal(const Entry *entry)
 }
 
 void
-settle_as_refused(Entry *entry, const char *error, bool holds_topic)
+settle_as_refused(Entry *entry, const char *error, Hold hold)
 {
 	entry->error = MemoryContextStrdup(TopMemoryContext, error);
-	entry->holds_topic = holds_topic;
-	entry->topic->held |= holds_topic;
-	entry->topic->holders_settling += holds_topic;
+	entry->hold = hold;
+	entry->topic->held |= hold != HOLD_NONE;
+	entry->topic->holders_settling += hold != HOLD_NONE;
 	warn_of_refusal(entry);
 	add(entry, OUTCOME_REFUSED);
 }
@@ -110,7 +110,8 @@ describe(const Entry *entry, TupleDesc columns)
 					  Int64GetDatum((int64) entry->lane),
 					  Int32GetDatum(entry->outcome_queue),
 					  entry->error != NULL ? CStringGetTextDatum(entry->error) : 0,
-					  BoolGetDatum(entry->holds_topic)};
+					  BoolGetDatum(entry->hold != HOLD_NONE),
+					  BoolGetDatum(entry->hold == HOLD_FREE_OF_CHARGE)};
 	bool nulls[] = {false,
 					false,
 					false,
@@ -118,6 +119,7 @@ describe(const Entry *entry, TupleDesc columns)
 					entry->lane == NO_LANE,
 					entry->outcome != OUTCOME_READY,
 					entry->error == NULL,
+					false,
 					false};
 
 	return HeapTupleGetDatum(heap_form_tuple(columns, values, nulls));
@@ -179,9 +181,9 @@ release(Entry *entry)
 		unpark_note_ready(entry->topic, entry->outcome_queue, entry->position);
 	if (entry->outcome == OUTCOME_REFUSED)
 		unpark_note_retry();
-	if (entry->is_stale || entry->is_scout || entry->holds_topic)
+	if (entry->is_stale || entry->is_scout || entry->hold != HOLD_NONE)
 		unpark_survey_soon();
-	entry->topic->holders_settling -= entry->holds_topic;
+	entry->topic->holders_settling -= entry->hold != HOLD_NONE;
 	window_remove(entry);
 }
 

@@ -7,7 +7,7 @@
 extern void settle_as_published(Entry *entry);
 extern void settle_as_ready(Entry *entry, const ReadyQueue *queue);
 extern void settle_as_blocked(Entry *entry);
-extern void settle_as_refused(Entry *entry, const char *error, bool holds_topic);
+extern void settle_as_refused(Entry *entry, const char *error, Hold hold);
 extern void settle_tend(bool at_once);
 extern bool settle_is_idle(void);
 

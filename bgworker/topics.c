@@ -63,6 +63,12 @@ topics_all(void)
 	return all;
 }
 
+MemoryContext
+topics_memory(void)
+{
+	return memory;
+}
+
 /* Nothing may point to a topic any more. */
 void
 topics_forget_all(void)

@@ -64,6 +64,7 @@ struct Topic
 	bool lookup_running;
 	dlist_head waiting; /* for metadata */
 
+	List *schema_ids;
 	Partition **partitions;
 	int partition_slots;
 	uint32 keyless_turn;
@@ -84,6 +85,7 @@ extern dlist_head topics_active_partitions;
 
 extern Topic *topics_get(Bytes name);
 extern List *topics_all(void);
+extern MemoryContext topics_memory(void);
 extern void topics_forget_all(void);
 extern Partition *topics_partition(Topic *topic, int32 id);
 extern void topics_activate(Partition *partition);

@@ -97,12 +97,16 @@ Entry *
 window_add(EventRow row, XLogRecPtr fence)
 {
 	Topic *topic = topics_get(event_row_bytes(row, COLUMN_TOPIC));
+	SchemaId *schema_id = row.nulls[COLUMN_AVRO_SCHEMA]
+							  ? NULL
+							  : schema_ids_get(topic, DatumGetUUIDP(row.values[COLUMN_AVRO_SCHEMA]));
 	Record record;
 	Entry *entry;
 
 	event_row_record(row, &record);
 	entry = copy_record(&record);
 	entry->topic = topic;
+	entry->schema_id = schema_id;
 	entry->fence = fence;
 	entry->position = event_row_int64(row, COLUMN_POSITION);
 	entry->segment = DatumGetInt16(row.values[COLUMN_SEGMENT]);

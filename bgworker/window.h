@@ -10,7 +10,7 @@
 
 #include "access/xlogdefs.h"
 
-#include "bgworker/topics.h"
+#include "bgworker/schema_ids.h"
 #include "store/event_row.h"
 
 #define NO_LANE 0
@@ -34,6 +34,14 @@ typedef enum Outcome
 	OUTCOME_REFUSED
 } Outcome;
 
+/* Whether a refused entry stands for its whole topic. */
+typedef enum Hold
+{
+	HOLD_NONE,
+	HOLD_FOR_AN_ATTEMPT,
+	HOLD_FREE_OF_CHARGE
+} Hold;
+
 typedef struct Entry
 {
 	dlist_node in_window;
@@ -46,6 +54,7 @@ typedef struct Entry
 	XLogRecPtr fence;
 	Topic *topic;
 	Partition *partition;
+	SchemaId *schema_id; /* NULL unless its prefix needs one */
 	int32 named_partition;
 	bool was_refused;
 	bool is_scout; /* the parked row that holds its topic */
@@ -54,7 +63,7 @@ typedef struct Entry
 	rd_kafka_resp_err_t answer; /* while it flies */
 	Outcome outcome;
 	int32 outcome_queue;
-	bool holds_topic;
+	Hold hold;
 	char *error;
 
 	int64 timestamp; /* Unix milliseconds */

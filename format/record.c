@@ -75,15 +75,22 @@ add_callers_headers(Record *record, Jsonb *headers)
 	}
 }
 
+/* Confluent's framing. */
+void
+record_write_prefix(char *prefix, int32 schema_id)
+{
+	uint32 big_endian = pg_hton32(schema_id);
+
+	prefix[0] = 0;
+	memcpy(prefix + 1, &big_endian, sizeof(big_endian));
+}
+
 static Bytes
 schema_prefix(const Event *event, char *prefix)
 {
-	uint32 schema_id = pg_hton32(event->schema_id);
-
 	if (event->schema_id < 0 || event->value.data == NULL)
 		return NO_BYTES;
-	prefix[0] = 0;
-	memcpy(prefix + 1, &schema_id, sizeof(schema_id));
+	record_write_prefix(prefix, event->schema_id);
 	return (Bytes){prefix, SCHEMA_PREFIX_LENGTH};
 }
 

@@ -62,6 +62,7 @@ typedef struct Record
 } Record;
 
 extern Envelope record_envelope_named(const char *name);
+extern void record_write_prefix(char *prefix, int32 schema_id);
 extern void record_build(const Event *event, Record *record);
 extern void record_add_own_header(Record *record, const Event *event, const char *name, Bytes text);
 

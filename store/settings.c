@@ -31,6 +31,8 @@ settings_define(void)
 				&settings.bootstrap_servers);
 	define_text("outbox.kafka_config_file", "File of librdkafka properties, for TLS, SASL and tuning.",
 				&settings.kafka_config_file);
+	define_text("outbox.schema_registry_url", "Confluent-compatible schema registry, for Avro.",
+				&settings.schema_registry_url);
 	DefineCustomEnumVariable("outbox.delivery", "How often a read_committed consumer may see an event.", NULL,
 							 &settings.delivery, DELIVERY_AT_LEAST_ONCE, deliveries, PGC_SUSET, 0, NULL, NULL,
 							 NULL);

@@ -14,6 +14,7 @@ typedef struct Settings
 {
 	char *bootstrap_servers;
 	char *kafka_config_file;
+	char *schema_registry_url;
 	int delivery; /* a Delivery */
 	int max_attempts;
 	int retry_backoff;	   /* milliseconds */

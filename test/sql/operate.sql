@@ -21,7 +21,7 @@ SELECT outbox.configure_topic('orders.*', on_failure => 'skip'), outbox.configur
 SELECT outbox.configure_topic('orders.*', max_attempts => 2);
 SELECT outbox.reset();
 SELECT count(*) FROM outbox.events;
-SELECT * FROM outbox.topic_options ORDER BY pattern;
+SELECT pattern, envelope, on_failure, max_attempts FROM outbox.topic_options ORDER BY pattern;
 SELECT outbox.configure_topic('orders.*'), outbox.configure_topic('audit');
 SELECT count(*) FROM outbox.topic_options;
 
