@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bench import events
-from bench.connect_worker import ConnectWorker
 from bench.options import Options
+from harness.connect_worker import ConnectWorker
 from harness.database import Database
 from harness.install import CHECKOUT, pg_config
 from harness.java import TOOLS
@@ -27,6 +27,8 @@ POSTGRES_SETTINGS = {
     "max_wal_size": "16GB",
     "checkpoint_timeout": "1h",
 }
+# On few cores the parallel collector gives more throughput than Connect's usual G1.
+CONNECT_FLAGS = ("-Xms2g", "-Xmx2g", "-XX:+UseParallelGC")
 _started = time.monotonic()
 
 
@@ -78,7 +80,8 @@ class Lab:
     def connect_worker(self) -> ConnectWorker:
         """One JVM for the whole run, so that it stays warm."""
         if self._worker is None:
-            self._worker = self._stack.enter_context(ConnectWorker(self.directory, self.kafka.bootstrap))
+            worker = ConnectWorker(self.directory, self.kafka.bootstrap, CONNECT_FLAGS)
+            self._worker = self._stack.enter_context(worker)
         return self._worker
 
     def program(self, name: str, *libraries: str) -> Path:

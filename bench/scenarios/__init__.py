@@ -6,6 +6,7 @@ from bench.lab import Lab
 from bench.report import Report
 from bench.scenarios import (
     big_transaction,
+    capture,
     drain,
     held_snapshot,
     hot_key,
@@ -22,4 +23,5 @@ ALL: dict[str, Callable[[Lab, Report], None]] = {
     "missing-topic": missing_topic.run,
     "held-snapshot": held_snapshot.run,
     "big-transaction": big_transaction.run,
+    "capture": capture.run,
 }

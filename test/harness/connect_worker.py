@@ -2,7 +2,7 @@
 
 import http.client
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,18 @@ from typing import Any
 from harness.java import JavaProcess, listener_port, property_text, write_properties
 from harness.waiting import wait_for
 
-# On few cores the parallel collector gives more throughput than Connect's usual G1.
-JVM_FLAGS = ("-Xms2g", "-Xmx2g", "-XX:+UseParallelGC")
 STRINGS = "org.apache.kafka.connect.storage.StringConverter"
 
 
 class ConnectWorker:
-    def __init__(self, directory: Path, servers: str) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        servers: str,
+        flags: Sequence[str],
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        self._flags = flags
         self._directory = directory
         self._port = listener_port()
         self._settings = {
@@ -29,12 +34,13 @@ class ConnectWorker:
             "connector.client.config.override.policy": "All",
             "producer.acks": "all",
             "producer.enable.idempotence": True,
+            **(settings or {}),
         }
 
     def __enter__(self) -> "ConnectWorker":
         file = write_properties(self._directory / "connect.properties", self._settings)
         command = ("org.apache.kafka.connect.cli.ConnectStandalone", file)
-        self._process = JavaProcess("connect", command, self._directory / "connect.log", JVM_FLAGS)
+        self._process = JavaProcess("connect", command, self._directory / "connect.log", self._flags)
         try:
             wait_for(self._healthy, 120, "Kafka Connect to start")
         except BaseException:
@@ -51,6 +57,10 @@ class ConnectWorker:
 
     def delete(self, name: str) -> None:
         self._request("DELETE", f"/connectors/{name}")
+
+    def offsets(self, name: str) -> list[dict[str, Any]]:
+        """Kafka has acknowledged every record up to these."""
+        return [each["offset"] for each in self._request("GET", f"/connectors/{name}/offsets")["offsets"]]
 
     def require_running(self, name: str) -> None:
         for task in self._request("GET", f"/connectors/{name}/status")["tasks"]:
