@@ -59,7 +59,7 @@ def _measure(workload: str) -> str:
 
 
 def _trial(lab: Lab, report: Report, database: Database, subject: str, rows: int) -> None:
-    # A flush costs all three the same, and its jitter would hide the difference. No relay runs for either.
+    # A flush costs all three the same, and its jitter would hide the difference. Neither side publishes.
     database.sql(f"SET synchronous_commit = off; SELECT outbox.pause(); {TABLE}; {SET_UP[subject]}")
     for workload, statement in _workloads(rows).items():
         lab.settle()
