@@ -27,7 +27,7 @@ ISOLATION_OPTS = $(REGRESS_OPTS)
 override with_llvm := no
 
 # These goals must work before PostgreSQL is installed, so they do without PGXS.
-self_contained = demo test chaos soak sanitize bench lint
+self_contained = demo saga test chaos soak sanitize bench lint
 ifneq ($(filter-out $(self_contained),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(PGXS),)
@@ -51,6 +51,10 @@ in_parallel = --numprocesses=3 --dist=loadfile
 demo:
 	@scripts/provision demo
 	@BROKERS='$(BROKERS)' $(python) -m demo
+
+saga:
+	@scripts/provision test
+	@$(python) -m examples.saga
 
 test:
 	@scripts/provision test

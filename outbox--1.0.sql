@@ -172,6 +172,22 @@ CREATE TABLE outbox.access (
 ) USING heap;
 COMMENT ON TABLE outbox.access IS 'What outbox.grant_access() has granted';
 
+CREATE TABLE outbox.subscribers (
+    name           text COLLATE "C" PRIMARY KEY,
+    topics         text[] NOT NULL,
+    handler_schema name NOT NULL, -- pg_upgrade refuses a regproc
+    handler_name   name NOT NULL,
+    owner          regrole NOT NULL,
+    search_path    text NOT NULL,
+    timeout        interval NOT NULL,
+    max_attempts   integer,
+    avro           boolean NOT NULL,
+    paused         boolean NOT NULL,
+    origin         bigint NOT NULL,
+    changed_at     timestamptz NOT NULL
+) USING heap;
+COMMENT ON TABLE outbox.subscribers IS 'Internal: what outbox.subscribe() has set. Each batch locks its row';
+
 CREATE TABLE outbox.pauses (paused_at timestamptz PRIMARY KEY) USING heap;
 COMMENT ON TABLE outbox.pauses IS 'Internal: holds a row while publishing is paused';
 
@@ -411,6 +427,13 @@ CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
 $$;
 COMMENT ON FUNCTION outbox._promote IS 'Internal: readies the blocked events that follow these places in their lanes';
 
+CREATE FUNCTION outbox._backoff(spent integer) RETURNS interval
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT least(current_setting('outbox.retry_backoff')::interval * 2 ^ least(greatest(spent - 1, 0), 20),
+                 current_setting('outbox.retry_backoff_max')::interval) * (0.8 + 0.4 * random())
+$$;
+COMMENT ON FUNCTION outbox._backoff IS 'Internal: the wait after this many attempts, for events and for messages';
+
 CREATE FUNCTION outbox._spend_attempts(outcomes outbox._outcome[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -419,10 +442,7 @@ BEGIN
         SELECT CASE WHEN last THEN 'failed' ELSE 'retrying' END, spent,
                CASE WHEN was_failed THEN p.changed_at ELSE now() END,
                -- A failed event that holds its topic goes on looking for it, free of charge.
-               CASE WHEN NOT last OR p.holds_topic THEN
-                   now() + least(current_setting('outbox.retry_backoff')::interval * 2 ^ least(greatest(spent - 1, 0), 20),
-                                 current_setting('outbox.retry_backoff_max')::interval) * (0.8 + 0.4 * random())
-               END,
+               CASE WHEN NOT last OR p.holds_topic THEN now() + outbox._backoff(spent) END,
                CASE WHEN last AND on_failure = 'skip' AND NOT p.holds_topic THEN NULL ELSE p.lane END
         FROM (SELECT (array_agg(on_failure ORDER BY rank) FILTER (WHERE on_failure IS NOT NULL))[1] AS on_failure,
                      (array_agg(max_attempts ORDER BY rank) FILTER (WHERE max_attempts IS NOT NULL))[1] AS max_attempts
@@ -599,7 +619,8 @@ CREATE FUNCTION outbox._adopt() RETURNS void
 $$;
 COMMENT ON FUNCTION outbox._adopt IS 'Internal: takes over the events that another database wrote';
 
--- A template copy has the installation of its source. With nothing unsent, it cannot send anything twice.
+-- A template copy has the installation of its source. With nothing unsent and no subscription,
+-- it cannot send anything twice.
 CREATE FUNCTION outbox._start_relay() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._add_own_cursor();
@@ -610,7 +631,8 @@ CREATE FUNCTION outbox._start_relay() RETURNS void
       AND adopted_by IN (SELECT origin FROM outbox.cursors
                          WHERE installation = (SELECT last_value FROM outbox.installation))
       AND CASE WHEN adopted_by <> outbox._origin() -- or the planner would look at every start
-               THEN NOT EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin()) END;
+               THEN NOT EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin())
+                    AND NOT EXISTS (SELECT FROM outbox.subscribers WHERE origin <> outbox._origin()) END;
     UPDATE outbox.cursors SET followed = true WHERE adopted_by = outbox._origin() AND NOT followed;
 $$;
 COMMENT ON FUNCTION outbox._start_relay IS 'Internal: prepares the tables for a relay';
@@ -622,7 +644,8 @@ CREATE VIEW outbox._restored AS
       AND (EXISTS (SELECT FROM outbox.cursors WHERE origin = outbox._origin())
            OR adopted_by NOT IN (SELECT origin FROM outbox.cursors
                                  WHERE installation = (SELECT last_value FROM outbox.installation))
-           OR EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin()))
+           OR EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin())
+           OR EXISTS (SELECT FROM outbox.subscribers WHERE origin <> outbox._origin()))
     LIMIT 1;
 COMMENT ON VIEW outbox._restored IS 'Internal: holds a row while this copy waits for outbox.resume()';
 
@@ -690,10 +713,11 @@ CREATE FUNCTION outbox._payload(value bytea, format "char", avro_schema uuid) RE
 COMMENT ON FUNCTION outbox._payload IS 'Internal: a stored value as jsonb, or NULL where it has no such form';
 
 CREATE FUNCTION outbox._relay(
+    of_consumer boolean DEFAULT false,
     OUT state text, OUT pid integer, OUT last_error text, OUT config_error text, OUT stalled_partitions integer,
     OUT preloaded boolean)
     LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_relay';
-COMMENT ON FUNCTION outbox._relay IS 'Internal: what this database''s relay reports';
+COMMENT ON FUNCTION outbox._relay IS 'Internal: what this database''s relay, or its consumer, reports';
 
 CREATE FUNCTION outbox._backlog(OUT events bigint, OUT bytes bigint, OUT oldest timestamptz)
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_backlog';
@@ -933,6 +957,420 @@ CREATE FUNCTION outbox."check"() RETURNS TABLE (name text, ok boolean, detail te
     LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_check';
 COMMENT ON FUNCTION outbox."check" IS 'One row for each thing that can be wrong, with its fix';
 
+---------------------------------------------------------------- The inbox
+
+-- store/claims.c writes these columns too. Only a subscription's claims have a topic.
+CREATE TABLE outbox.claims (
+    message_id text COLLATE "C",
+    handler    text COLLATE "C",
+    topic      text COLLATE "C",
+    claimed_at timestamptz NOT NULL,
+    PRIMARY KEY (message_id, handler, topic)
+) USING heap WITH (vacuum_truncate = false);
+CREATE INDEX claims_age ON outbox.claims (claimed_at);
+COMMENT ON TABLE outbox.claims IS 'Internal: the messages that each handler has seen';
+
+CREATE TABLE outbox.versions (
+    aggregate text COLLATE "C",
+    handler   text COLLATE "C",
+    version   bigint NOT NULL,
+    PRIMARY KEY (aggregate, handler)
+) USING heap WITH (fillfactor = 90);
+COMMENT ON TABLE outbox.versions IS 'Internal: the newest version of each aggregate that each handler has seen';
+
+SELECT pg_extension_config_dump('outbox.claims', '');
+SELECT pg_extension_config_dump('outbox.versions', '');
+
+CREATE FUNCTION outbox._refuse_claim(names text, any_null boolean) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF any_null THEN
+        RAISE null_value_not_allowed USING MESSAGE = format('%s must not be NULL', names);
+    END IF;
+    RAISE invalid_parameter_value USING MESSAGE = format('the texts among %s must have 1 to 1000 bytes', names),
+        HINT = 'Pass a hash of a longer one.';
+END $$;
+COMMENT ON FUNCTION outbox._refuse_claim IS 'Internal: says what is wrong with the arguments of a claim';
+
+CREATE FUNCTION outbox.claim(message_id text, handler text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (octet_length(message_id) BETWEEN 1 AND 1000 AND octet_length(handler) BETWEEN 1 AND 1000) IS NOT TRUE THEN
+        PERFORM outbox._refuse_claim('message_id and handler', num_nulls(message_id, handler) > 0);
+    END IF;
+    INSERT INTO outbox.claims VALUES (message_id, handler, '', clock_timestamp()) ON CONFLICT DO NOTHING;
+    RETURN FOUND;
+END $$;
+COMMENT ON FUNCTION outbox.claim IS 'True once for each message and handler; rolls back with the transaction';
+
+CREATE FUNCTION outbox.claim_version(aggregate text, version bigint, handler text) RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (octet_length(aggregate) BETWEEN 1 AND 1000 AND octet_length(handler) BETWEEN 1 AND 1000
+        AND version IS NOT NULL) IS NOT TRUE THEN
+        PERFORM outbox._refuse_claim('aggregate, version and handler', num_nulls(aggregate, version, handler) > 0);
+    END IF;
+    INSERT INTO outbox.versions AS v VALUES (aggregate, handler, version)
+    ON CONFLICT ON CONSTRAINT versions_pkey DO UPDATE SET version = excluded.version WHERE v.version < excluded.version;
+    RETURN FOUND;
+END $$;
+COMMENT ON FUNCTION outbox.claim_version IS 'True if this version of the aggregate is newer than any that the handler has seen';
+
+CREATE FUNCTION outbox._expire_claims(since timestamptz) RETURNS timestamptz
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_tidscan = on AS $$
+    WITH expired AS (
+        DELETE FROM outbox.claims WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM outbox.claims
+            WHERE claimed_at >= coalesce(since, '-infinity')
+              AND claimed_at < now() - current_setting('outbox.inbox_retention')::interval
+            ORDER BY claimed_at LIMIT 1000 FOR UPDATE SKIP LOCKED))
+        RETURNING claimed_at)
+    SELECT max(claimed_at) FROM expired HAVING count(*) = 1000
+$$;
+COMMENT ON FUNCTION outbox._expire_claims IS 'Internal: deletes some expired claims, and returns where to go on if there may be more';
+
+---------------------------------------------------------------- Subscriptions
+
+-- bgworker/arrival.h lists these attributes in the same order.
+CREATE TYPE outbox.message AS (
+    id text, topic text, partition integer, "offset" bigint, key text, event_type text,
+    payload jsonb, payload_bytes bytea, headers jsonb, correlation_id text, created_at timestamptz);
+COMMENT ON TYPE outbox.message IS 'What a subscription''s handler takes';
+
+CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE ON outbox.subscribers
+    FOR EACH ROW EXECUTE FUNCTION outbox._announce();
+ALTER TABLE outbox.subscribers ENABLE ALWAYS TRIGGER announce;
+
+-- -1 stands for a whole topic, or for an unknown offset. An empty topic stands for the schema registry.
+CREATE TABLE outbox.offsets (
+    subscription text COLLATE "C",
+    topic        text COLLATE "C",
+    partition    integer,
+    next_offset  bigint NOT NULL,
+    end_offset   bigint NOT NULL,
+    error        text NOT NULL,
+    PRIMARY KEY (subscription, topic, partition)
+) USING heap WITH (fillfactor = 20);
+COMMENT ON TABLE outbox.offsets IS 'Internal: how far each subscription has come, and what keeps it there';
+
+-- Only the first row of a lane has a next_attempt_at. Operators only mark rows; the consumer frees lanes.
+CREATE TABLE outbox.held (
+    subscription    text COLLATE "C",
+    position        bigint,
+    lane            bigint,
+    state           text COLLATE "C" NOT NULL, -- retrying, failed, blocked or discarded
+    attempts        integer NOT NULL DEFAULT 0,
+    next_attempt_at timestamptz,
+    changed_at      timestamptz NOT NULL DEFAULT now(),
+    error_code      text,
+    last_error      text,
+    size            bigint NOT NULL,
+    message         outbox.message NOT NULL,
+    record_key      bytea,
+    record_value    bytea, -- NULL where it equals the message's payload_bytes
+    record_headers  bytea[] NOT NULL, -- names and values in turn
+    PRIMARY KEY (subscription, position)
+) USING heap;
+CREATE INDEX held_lane ON outbox.held (subscription, lane, position) WHERE lane IS NOT NULL;
+CREATE INDEX held_due ON outbox.held (subscription, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
+COMMENT ON TABLE outbox.held IS 'Internal: messages whose handler failed, with the later ones of their keys';
+
+SELECT pg_extension_config_dump('outbox.subscribers', 'WHERE owner::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+SELECT pg_extension_config_dump('outbox.offsets', '');
+SELECT pg_extension_config_dump('outbox.held', '');
+
+CREATE VIEW outbox._handlers AS
+    SELECT p.oid, n.nspname AS handler_schema, p.proname AS handler_name, p.pronamespace
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+    WHERE p.proargtypes = ('outbox.message'::regtype::oid::text)::oidvector AND p.prokind = 'f' AND NOT p.proretset
+      AND p.prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype, 'internal'::regtype);
+COMMENT ON VIEW outbox._handlers IS 'Internal: the functions that can be handlers';
+
+CREATE VIEW outbox._subscribers AS
+    SELECT s.*, h.oid AS handler, format('outbox-%s-%s', current_database(), name) AS consumer_group,
+           CASE WHEN h.oid IS NULL THEN
+                    format('function %I.%I(outbox.message) does not exist', s.handler_schema, s.handler_name)
+                WHEN (has_function_privilege(owner::oid, h.oid, 'EXECUTE')
+                      AND has_schema_privilege(owner::oid, h.pronamespace, 'USAGE')) IS NOT TRUE THEN
+                    format('role %s may not execute its handler', owner)
+                WHEN NOT EXISTS (SELECT FROM pg_authid r WHERE r.oid = owner::oid AND r.rolsuper) AND EXISTS (
+                    SELECT FROM unnest(s.topics) topic WHERE NOT EXISTS (
+                        SELECT FROM outbox.access a
+                        WHERE level IN ('consume', 'operate') AND pg_has_role(owner::oid, a.role::oid, 'USAGE')
+                          AND outbox._matches(topic, a.topics))) THEN
+                    format('role %s may not consume all of its topics', owner)
+           END AS problem
+    FROM outbox.subscribers s LEFT JOIN outbox._handlers h USING (handler_schema, handler_name);
+COMMENT ON VIEW outbox._subscribers IS 'Internal: each subscription with its handler, or why that cannot run';
+
+-- A parallel restore can load a subscription before the cursors that mark the copy, hence the origin.
+CREATE VIEW outbox._to_serve AS
+    SELECT name, changed_at, owner, search_path, ceil(1000 * extract(epoch FROM timeout))::integer AS timeout, avro,
+           consumer_group, topics,
+           (SELECT ceil(1000 * extract(epoch FROM min(next_attempt_at) - clock_timestamp()))::bigint
+            FROM outbox.held WHERE subscription = name) AS held_due_in
+    FROM outbox._subscribers
+    WHERE NOT paused AND origin IN (SELECT origin FROM outbox.cursors)
+      AND NOT EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin());
+COMMENT ON VIEW outbox._to_serve IS 'Internal: the subscriptions that a consumer is to serve now';
+
+CREATE FUNCTION outbox._begin_batch(of_name text, as_of timestamptz) RETURNS TABLE (handler oid, any_held boolean)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    PERFORM FROM outbox.subscribers WHERE name = of_name AND changed_at = as_of FOR NO KEY UPDATE SKIP LOCKED;
+    IF FOUND THEN
+        RETURN QUERY
+            SELECT CASE WHEN s.problem IS NULL THEN s.handler END,
+                   (SELECT max(position) FROM outbox.held WHERE subscription = of_name) IS NOT NULL
+            FROM outbox._subscribers s WHERE s.name = of_name;
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._begin_batch IS 'Internal: locks a subscription, unless it has changed or is changing';
+
+CREATE FUNCTION outbox._save_offsets(
+    of_name text, of_topics text[], partitions integer[], next_offsets bigint[], end_offsets bigint[], errors text[])
+    RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    INSERT INTO outbox.offsets
+    SELECT s.name, o.* FROM outbox.subscribers s, unnest(of_topics, partitions, next_offsets, end_offsets, errors) o
+    WHERE s.name = of_name
+    ON CONFLICT ON CONSTRAINT offsets_pkey DO UPDATE
+        SET (next_offset, end_offset, error) = (excluded.next_offset, excluded.end_offset, excluded.error);
+END $$;
+COMMENT ON FUNCTION outbox._save_offsets IS 'Internal: records how far a subscription has come';
+
+-- The table of held messages grows and empties faster than its statistics follow, hence the planner settings.
+CREATE FUNCTION outbox._held_among(of_name text, lanes bigint[]) RETURNS SETOF integer
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    SELECT l.n::integer FROM unnest(lanes) WITH ORDINALITY l (lane, n)
+    WHERE (SELECT h.lane FROM outbox.held h WHERE subscription = of_name AND h.lane = l.lane LIMIT 1) IS NOT NULL
+$$;
+COMMENT ON FUNCTION outbox._held_among IS 'Internal: numbers the lanes that have a held message';
+
+-- A first row that has not failed brings its lane along. A batch stops at about 8 MB.
+CREATE FUNCTION outbox._due_held(of_name text, most integer)
+    RETURNS TABLE ("position" bigint, discarded boolean, topic text, partition integer, "offset" bigint,
+                   created_at timestamptz, record_key bytea, record_value bytea, record_headers bytea[])
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    WITH heads AS MATERIALIZED (
+        SELECT position, lane, state, size FROM outbox.held WHERE subscription = of_name AND next_attempt_at <= now()
+        ORDER BY next_attempt_at LIMIT most FOR UPDATE SKIP LOCKED
+    ), due AS (
+        SELECT l.position, l.size FROM heads head,
+        LATERAL (SELECT head.position, head.size
+                 UNION ALL
+                 (SELECT h.position, h.size FROM outbox.held h
+                  WHERE head.state = 'blocked' AND subscription = of_name AND h.lane = head.lane AND h.position > head.position
+                  ORDER BY h.position LIMIT most / (SELECT count(*) FROM heads))) l
+    )
+    SELECT h.position, state = 'discarded', (message).topic, (message).partition, (message)."offset",
+           (message).created_at, record_key, coalesce(record_value, (message).payload_bytes), record_headers
+    FROM (SELECT position, sum(size) OVER (ORDER BY position) - size AS bytes_before FROM due) d,
+    LATERAL (SELECT * FROM outbox.held WHERE subscription = of_name AND position = d.position OFFSET 0) h
+    WHERE bytes_before < 8000000 ORDER BY d.position
+$$;
+COMMENT ON FUNCTION outbox._due_held IS 'Internal: the held messages whose turn has come, in order';
+
+CREATE FUNCTION outbox._release_held(of_name text, positions bigint[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    lanes bigint[];
+BEGIN
+    WITH gone AS (DELETE FROM outbox.held WHERE subscription = of_name AND position = ANY (positions) RETURNING lane)
+    SELECT array_agg(DISTINCT lane) INTO lanes FROM gone;
+    UPDATE outbox.held SET next_attempt_at = now()
+    WHERE subscription = of_name AND state = 'blocked' AND position = ANY (ARRAY(
+        SELECT (SELECT h.position FROM outbox.held h WHERE subscription = of_name AND h.lane = l.lane
+                ORDER BY h.position LIMIT 1)
+        FROM unnest(lanes) l (lane)));
+END $$;
+COMMENT ON FUNCTION outbox._release_held IS 'Internal: removes held messages, and makes the next of each lane due';
+
+CREATE FUNCTION outbox._hold(of_name text, at_position bigint, of_lane bigint, m outbox.message,
+                             key bytea, value bytea, headers bytea[], code text, error text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    has_failed boolean;
+BEGIN
+    IF at_position IS NULL THEN
+        INSERT INTO outbox.held (subscription, position, lane, state, size, message, record_key, record_value, record_headers)
+        SELECT name, coalesce((SELECT max(position) FROM outbox.held WHERE subscription = of_name), 0) + 1, of_lane,
+               'blocked', pg_column_size(m), m, key, nullif(value, m.payload_bytes), headers
+        FROM outbox.subscribers WHERE name = of_name
+        RETURNING position INTO at_position;
+    END IF;
+    IF code IS NULL THEN
+        RETURN;
+    END IF;
+    UPDATE outbox.held h
+    SET (state, attempts, next_attempt_at, changed_at, error_code, last_error) = (
+        SELECT CASE WHEN last THEN 'failed' ELSE 'retrying' END, h.attempts + 1,
+               CASE WHEN NOT last THEN clock_timestamp() + outbox._backoff(h.attempts + 1) END, now(), code, error
+        FROM (SELECT h.attempts + 1 >= coalesce(s.max_attempts, current_setting('outbox.max_attempts')::integer) AS last) judged)
+    FROM outbox.subscribers s
+    WHERE s.name = of_name AND h.subscription = of_name AND h.position = at_position
+    RETURNING h.state = 'failed' INTO has_failed;
+    IF has_failed THEN
+        RAISE WARNING 'outbox subscription % has failed on offset % of partition % of topic % with SQLSTATE %',
+            of_name, m."offset", m.partition, m.topic, code USING HINT = 'See outbox.inbox_failures.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._hold IS 'Internal: keeps a message behind its lane, or spends an attempt on its error';
+
+CREATE FUNCTION outbox._covers(patterns text[], topics text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT bool_and(outbox._matches(topic, patterns)) FROM unnest(topics) topic
+$$;
+COMMENT ON FUNCTION outbox._covers IS 'Internal: whether the patterns cover all of the topics';
+
+CREATE VIEW outbox._visible_subscribers WITH (security_barrier) AS
+    SELECT *, pg_has_role(owner::oid, 'USAGE') OR outbox._covers((SELECT outbox._allowed('operate')), topics) AS readable
+    FROM outbox._subscribers
+    WHERE pg_has_role(owner::oid, 'USAGE') OR outbox._covers((SELECT outbox._allowed('monitor')), topics);
+COMMENT ON VIEW outbox._visible_subscribers IS 'Internal: the subscriptions that the caller may see';
+
+CREATE VIEW outbox.subscriptions AS
+    SELECT name,
+           CASE WHEN pg_is_in_recovery() THEN 'standby'
+                WHEN EXISTS (SELECT FROM outbox._restored) THEN 'restored'
+                WHEN paused THEN 'paused'
+                WHEN problem IS NOT NULL THEN 'error'
+                WHEN consumer.state <> 'running' THEN consumer.state
+                WHEN coalesce(o.error, consumer.last_error) IS NOT NULL THEN 'error'
+                WHEN o.topics_found < cardinality(topics) OR o.unread > 0 THEN 'starting'
+                WHEN h.failed > 0 THEN 'degraded'
+                ELSE 'running' END AS state,
+           topics, format('%I.%I', handler_schema, handler_name) AS handler, owner, consumer.pid, consumer_group,
+           o.lag, h.retrying, h.failed, h.blocked,
+           coalesce(problem, consumer.config_error, consumer.last_error, o.error) AS last_error,
+           timeout, max_attempts, avro
+    FROM outbox._visible_subscribers s, outbox._relay(of_consumer => true) consumer,
+    LATERAL (SELECT (sum(greatest(end_offset - greatest(next_offset, 0), 0)) FILTER (WHERE end_offset >= 0))::bigint AS lag,
+                    count(DISTINCT topic) FILTER (WHERE partition >= 0) AS topics_found,
+                    count(*) FILTER (WHERE partition >= 0 AND next_offset < 0) AS unread,
+                    string_agg(concat_ws(': ', nullif(topic, '') || coalesce(' partition ' || nullif(partition, -1), ''), error),
+                               '; ' ORDER BY topic, partition) FILTER (WHERE error <> '') AS error
+             FROM outbox.offsets WHERE subscription = name AND (topic = ANY (topics) OR topic = '')) o,
+    LATERAL (SELECT count(*) FILTER (WHERE state = 'retrying') AS retrying, count(*) FILTER (WHERE state = 'failed') AS failed,
+                    count(*) FILTER (WHERE state = 'blocked') AS blocked
+             FROM outbox.held WHERE subscription = name) h;
+COMMENT ON VIEW outbox.subscriptions IS 'Each subscription with its state and lag';
+
+-- A handler's error can quote the payload, so it is hidden with that.
+CREATE VIEW outbox.inbox_failures WITH (security_barrier) AS
+    SELECT subscription, (message).id, state AS status, (message).topic, (message).partition, (message)."offset",
+           (shown).key, (message).event_type, (shown).payload, (shown).payload_bytes, (shown).headers,
+           (message).correlation_id, (message).created_at, attempts, error_code,
+           CASE WHEN readable THEN last_error END AS last_error, next_attempt_at, h.changed_at AS failed_at,
+           (SELECT count(*) FROM outbox.held b
+            WHERE b.subscription = h.subscription AND b.lane = h.lane AND b.position > h.position) AS blocked_count
+    FROM outbox.held h JOIN outbox._visible_subscribers s ON s.name = h.subscription,
+    LATERAL (SELECT CASE WHEN readable THEN message END AS shown) rights
+    WHERE state IN ('retrying', 'failed');
+COMMENT ON VIEW outbox.inbox_failures IS 'Messages whose handler raised an error, and how many wait behind each';
+
+CREATE FUNCTION outbox._subscribe(
+    new_name text, new_topics text[], handler regproc, new_timeout interval, new_max_attempts integer,
+    new_avro boolean, new_paused boolean, caller oid, callers_path text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    h outbox._handlers := (SELECT candidate FROM outbox._handlers candidate WHERE oid = handler);
+BEGIN
+    IF new_name COLLATE "C" !~ '^[A-Za-z0-9._-]{1,100}$' THEN
+        RAISE invalid_name USING MESSAGE = 'a subscription''s name must be 1 to 100 of A-Z a-z 0-9 . _ -';
+    ELSIF num_nulls(new_timeout, new_avro, new_paused) > 0 THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'timeout, avro and paused must not be NULL';
+    ELSIF extract(epoch FROM new_timeout) NOT BETWEEN 0.001 AND 86400 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'timeout must be between a millisecond and a day';
+    ELSIF new_max_attempts < 1 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'max_attempts must be at least 1';
+    ELSIF h.oid IS NULL OR h.pronamespace = pg_my_temp_schema() OR pg_is_other_temp_schema(h.pronamespace) THEN
+        RAISE invalid_function_definition USING MESSAGE = format('%s cannot be a handler', handler),
+            DETAIL = 'A handler is a function that takes one outbox.message, returns no set, and is not temporary.';
+    END IF;
+    INSERT INTO outbox.subscribers AS s
+    VALUES (new_name, ARRAY(SELECT DISTINCT unnest(new_topics) ORDER BY 1), h.handler_schema, h.handler_name, caller,
+            callers_path, new_timeout, new_max_attempts, new_avro, new_paused, outbox._origin(), clock_timestamp())
+    ON CONFLICT (name) DO UPDATE
+        SET (topics, handler_schema, handler_name, owner, search_path, timeout, max_attempts, avro, paused, changed_at)
+          = (excluded.topics, h.handler_schema, h.handler_name, caller, callers_path, new_timeout, new_max_attempts,
+             new_avro, new_paused, excluded.changed_at)
+        WHERE s.owner::oid = caller;
+    IF NOT FOUND THEN
+        -- Even for a superuser, with whose rights that role's handler would then run.
+        RAISE duplicate_object USING MESSAGE = format('subscription "%s" belongs to another role', new_name),
+            HINT = 'Choose another name, or change it after SET ROLE.';
+    ELSIF (SELECT problem FROM outbox._subscribers WHERE name = new_name) IS NOT NULL THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied for function %s', handler);
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._subscribe IS 'Internal: the work of outbox.subscribe()';
+
+CREATE FUNCTION outbox._require_subscription(of_name text, caller oid, operable text[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM outbox.subscribers WHERE name = of_name
+                   AND (pg_has_role(caller, owner::oid, 'USAGE') OR outbox._covers(operable, topics))) THEN
+        RAISE undefined_object USING MESSAGE = format('subscription %s does not exist', to_json(of_name)),
+            DETAIL = 'Or it is another role''s, and you do not operate all of its topics.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._require_subscription IS 'Internal: checks that the caller may manage a subscription';
+
+CREATE FUNCTION outbox._unsubscribe(of_name text) RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    DELETE FROM outbox.subscribers WHERE name = of_name;
+    DELETE FROM outbox.offsets WHERE subscription = of_name;
+    DELETE FROM outbox.held WHERE subscription = of_name;
+$$;
+COMMENT ON FUNCTION outbox._unsubscribe IS 'Internal: the work of outbox.unsubscribe()';
+
+CREATE FUNCTION outbox._seek(of_name text, of_topic text, of_partition integer, new_offset bigint) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF of_partition < 0 OR new_offset < 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'partition and offset must not be negative';
+    END IF;
+    UPDATE outbox.subscribers SET changed_at = clock_timestamp() WHERE name = of_name AND of_topic = ANY (topics);
+    IF NOT FOUND THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('subscription "%s" does not read topic %s', of_name, to_json(of_topic));
+    END IF;
+    PERFORM outbox._save_offsets(of_name, ARRAY[of_topic], ARRAY[of_partition], ARRAY[coalesce(new_offset, -1)], '{-1}', '{""}');
+END $$;
+COMMENT ON FUNCTION outbox._seek IS 'Internal: the work of outbox.seek()';
+
+CREATE FUNCTION outbox._mark_held(of_name text, only_id text, new_state text) RETURNS bigint
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH marked AS (
+        UPDATE outbox.held SET state = new_state, attempts = 0, next_attempt_at = now()
+        WHERE subscription = of_name AND state IN ('retrying', 'failed') AND (only_id IS NULL OR (message).id = only_id)
+        RETURNING 1)
+    SELECT count(*) FROM marked
+$$;
+COMMENT ON FUNCTION outbox._mark_held IS 'Internal: the work of outbox.inbox_retry() and outbox.inbox_discard()';
+
+CREATE FUNCTION outbox.subscribe(
+    name text, topics text[], handler regproc, timeout interval DEFAULT '30s', max_attempts integer DEFAULT NULL,
+    avro boolean DEFAULT true, paused boolean DEFAULT false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_subscribe';
+COMMENT ON FUNCTION outbox.subscribe IS 'Has a function called once for each message of these topics, with the caller''s rights';
+
+CREATE FUNCTION outbox.unsubscribe(name text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_unsubscribe';
+COMMENT ON FUNCTION outbox.unsubscribe IS 'Ends a subscription, and drops its offsets and failures';
+
+CREATE FUNCTION outbox.seek(subscription text, topic text, partition integer, "offset" bigint DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_seek';
+COMMENT ON FUNCTION outbox.seek IS 'Has a subscription go on at this offset, or at the earliest that Kafka has';
+
+CREATE FUNCTION outbox.inbox_retry(subscription text, id text DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_inbox_retry';
+COMMENT ON FUNCTION outbox.inbox_retry IS 'Gives a subscription''s failures, or one, a new round of attempts, and counts them';
+
+CREATE FUNCTION outbox.inbox_discard(subscription text, id text) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_inbox_discard';
+COMMENT ON FUNCTION outbox.inbox_discard IS 'Gives up a message whose handler failed, which lets its key go on, and counts it';
+
 ---------------------------------------------------------------- Operating
 -- Each public function checks the caller's rights in C, then runs its internal twin as the owner.
 -- Parked events are only marked here: the relay alone moves them, and frees their lanes.
@@ -1137,17 +1575,20 @@ DECLARE
     g record;
 BEGIN
     FOR g IN SELECT * FROM (VALUES
-        ('{emit,monitor,operate}'::text[], 'USAGE ON SCHEMA outbox'),
+        ('{emit,consume,monitor,operate}'::text[], 'USAGE ON SCHEMA outbox'),
+        ('{emit,consume,monitor,operate}', 'EXECUTE ON FUNCTION outbox._allowed, outbox._matches'),
         ('{emit,monitor,operate}', 'SELECT ON outbox.events, outbox.pending_events'),
-        ('{emit,monitor,operate}', 'EXECUTE ON FUNCTION outbox.wait, outbox._allowed, outbox._matches,
-                                    outbox._payload, outbox._uncommitted'),
+        ('{emit,monitor,operate}', 'EXECUTE ON FUNCTION outbox.wait, outbox._payload, outbox._uncommitted'),
+        ('{consume,operate}', 'EXECUTE ON FUNCTION outbox.claim, outbox.claim_version, outbox.subscribe,
+                               outbox.unsubscribe, outbox.seek, outbox.inbox_retry, outbox.inbox_discard'),
+        ('{consume,monitor,operate}', 'SELECT ON outbox.subscriptions, outbox.inbox_failures'),
+        ('{consume,monitor,operate}', 'EXECUTE ON FUNCTION outbox._covers, outbox._relay, outbox._origin'),
         ('{emit,operate}', 'EXECUTE ON FUNCTION outbox.emit, outbox.set_context'),
         ('{emit,operate}', 'EXECUTE ON ROUTINE outbox.capture, outbox.uncapture, outbox.backfill, outbox.route,
                             outbox.route_tables, outbox.unroute'),
         ('{emit,monitor,operate}', 'SELECT ON outbox.helpers, outbox.route_rules'),
         ('{monitor,operate}', 'SELECT ON outbox.failed_events, outbox.status, outbox.topic_stats'),
-        ('{monitor,operate}', 'EXECUTE ON FUNCTION outbox.check, outbox.metrics, outbox._relay, outbox._backlog,
-                               outbox._origin'),
+        ('{monitor,operate}', 'EXECUTE ON FUNCTION outbox.check, outbox.metrics, outbox._backlog'),
         ('{operate}', 'SELECT ON outbox.topic_options, outbox.avro_schemas'),
         ('{operate}', 'EXECUTE ON FUNCTION outbox.retry, outbox.retry_all, outbox.discard, outbox.discard_all,
                        outbox.replay, outbox.erase, outbox.reset, outbox.pause, outbox.resume,
@@ -1202,7 +1643,7 @@ COMMENT ON FUNCTION outbox.configure_topic IS
 
 CREATE FUNCTION outbox.grant_access(role regrole, level text, topics text[] DEFAULT '{*}') RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_grant_access';
-COMMENT ON FUNCTION outbox.grant_access IS 'Gives a role the level emit, monitor or operate on these topics or prefixes';
+COMMENT ON FUNCTION outbox.grant_access IS 'Gives a role the level emit, consume, monitor or operate on these topics or prefixes';
 
 CREATE FUNCTION outbox.revoke_access(role regrole) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_revoke_access';

@@ -1,11 +1,11 @@
 /* Starts the module. docs/design.md is the map of the rest. */
 #include "compat.h"
 
-#include "backend/context.h"
 #include "backend/database_commands.h"
 #include "backend/transaction.h"
 #include "bgworker/launcher.h"
 #include "store/catalog.h"
+#include "store/context.h"
 #include "store/settings.h"
 #include "store/shared.h"
 

@@ -12,7 +12,7 @@
 #include "store/catalog.h"
 #include "store/sql.h"
 
-static const char *const level_names[] = {"emit", "monitor", "operate"};
+static const char *const level_names[] = {"emit", "consume", "monitor", "operate"};
 
 static struct
 {
@@ -38,7 +38,7 @@ parse_level(Datum name)
 		if (bytes_equal(bytes_of_varlena(name), bytes_of_string(level_names[level])))
 			return level;
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("level must be 'emit', 'monitor' or 'operate'"));
+			errmsg("level must be 'emit', 'consume', 'monitor' or 'operate'"));
 }
 
 static void

@@ -1,4 +1,4 @@
-/* Which topics the current user may emit to, watch or operate. */
+/* Which topics the current user may emit to, consume, watch or operate. */
 #ifndef OUTBOX_ACCESS_H
 #define OUTBOX_ACCESS_H
 
@@ -9,6 +9,7 @@
 typedef enum Level
 {
 	LEVEL_EMIT,
+	LEVEL_CONSUME,
 	LEVEL_MONITOR,
 	LEVEL_OPERATE, /* includes the others */
 	LEVEL_COUNT

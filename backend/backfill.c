@@ -13,10 +13,10 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "backend/attempt.h"
 #include "backend/capture.h"
 #include "backend/condition.h"
 #include "backend/existing_rows.h"
+#include "store/attempt.h"
 
 typedef struct Batch
 {

@@ -1,5 +1,7 @@
 #include "compat.h"
 
+#include <signal.h>
+
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "pgstat.h"
@@ -19,9 +21,20 @@ static bool restart_all;
 static Oid restart_database;
 static Database *committing_prepared;
 
+/* A consumer may be inside a handler, where only a signal reaches it. It loses nothing by that. */
+static bool
+workers_have_left(Database *database)
+{
+	int consumer = shared_consumer(database).pid;
+
+	if (consumer != 0)
+		kill(consumer, SIGTERM);
+	return consumer == 0 && shared_relay_pid(database) == 0;
+}
+
 /* The server refuses these commands while any process is connected to the database. */
 static void
-evict_relay(const char *name)
+evict_workers(const char *name)
 {
 	Oid oid = get_database_oid(name, true);
 	Database *database;
@@ -30,13 +43,13 @@ evict_relay(const char *name)
 	if (!OidIsValid(oid) || oid == MyDatabaseId || !object_ownercheck(DatabaseRelationId, oid, GetUserId()))
 		return;
 
-	/* A starting relay registers and then looks for this, so one of us sees the other. */
+	/* A starting worker registers and then looks for this, so one of us sees the other. */
 	pg_atomic_exchange_u32(&shared_own_session()->evicts, oid);
 	database = shared_find(oid);
 	if (database == NULL)
 		return;
 	shared_signal(database, SIGNAL_RESTART);
-	for (int waited = 0; waited < EVICTION_TIMEOUT_MS && shared_relay_pid(database) != 0;
+	for (int waited = 0; waited < EVICTION_TIMEOUT_MS && !workers_have_left(database);
 		 waited += EVICTION_POLL_MS)
 	{
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, EVICTION_POLL_MS,
@@ -64,7 +77,7 @@ before_create_database(const CreatedbStmt *statement)
 
 	list_changed = true;
 	if (template != NULL)
-		evict_relay(defGetString(template));
+		evict_workers(defGetString(template));
 }
 
 static void
@@ -72,7 +85,7 @@ before_alter_database(const AlterDatabaseStmt *statement)
 {
 	list_changed = true;
 	if (find_option(statement->options, "tablespace") != NULL)
-		evict_relay(statement->dbname);
+		evict_workers(statement->dbname);
 }
 
 static void
@@ -87,11 +100,11 @@ before(Node *statement)
 			before_alter_database((AlterDatabaseStmt *) statement);
 			break;
 		case T_DropdbStmt:
-			evict_relay(((DropdbStmt *) statement)->dbname);
+			evict_workers(((DropdbStmt *) statement)->dbname);
 			break;
 		case T_RenameStmt:
 			if (((RenameStmt *) statement)->renameType == OBJECT_DATABASE)
-				evict_relay(((RenameStmt *) statement)->subname);
+				evict_workers(((RenameStmt *) statement)->subname);
 			break;
 		default:
 			break;

@@ -5,9 +5,9 @@
 #include "utils/lsyscache.h"
 #include "utils/tuplestore.h"
 
-#include "backend/attempt.h"
 #include "backend/route.h"
 #include "backend/route_tables.h"
+#include "store/attempt.h"
 #include "store/sql.h"
 
 #define TABLE_VARIABLE "{table}"

@@ -118,7 +118,7 @@ outbox_backlog(PG_FUNCTION_ARGS)
 }
 
 static int
-read_report(RelayReport *report)
+read_report(RelayReport *report, bool of_consumer)
 {
 	Database *database = shared_own_database();
 	int pid;
@@ -133,8 +133,8 @@ read_report(RelayReport *report)
 		return 0;
 	}
 	SpinLockAcquire(&database->mutex);
-	*report = database->report;
-	pid = database->relay_pid;
+	*report = of_consumer ? database->consumer.report : database->report;
+	pid = of_consumer ? database->consumer.pid : database->relay_pid;
 	SpinLockRelease(&database->mutex);
 	return pid;
 }
@@ -153,7 +153,7 @@ outbox_relay(PG_FUNCTION_ARGS)
 		[RELAY_FENCED] = "stopped",
 	};
 	RelayReport report;
-	int pid = read_report(&report);
+	int pid = read_report(&report, PG_GETARG_BOOL(0));
 	Datum values[] = {CStringGetTextDatum(states[report.state]), Int32GetDatum(pid),
 					  CStringGetTextDatum(report.last_error),	 CStringGetTextDatum(report.config_error),
 					  Int32GetDatum(report.stalled_partitions),	 BoolGetDatum(shared != NULL)};

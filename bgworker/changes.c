@@ -88,6 +88,7 @@ reread(void)
 			 .isnull;
 	if (!standing.restored)
 		intake_load_cursors();
+	shared_want_consumer(shared_own_database(), !sql_run("SELECT true FROM outbox._to_serve LIMIT 1").isnull);
 	mark_stale_entries(entries);
 	drop_stale_entries(entries);
 	unpark_survey_soon();

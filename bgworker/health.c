@@ -3,6 +3,7 @@
 
 #include "bgworker/health.h"
 #include "bgworker/lookup.h"
+#include "bgworker/process.h"
 #include "bgworker/report.h"
 
 #define PING_SPACING_MS 250
@@ -128,6 +129,20 @@ health_time_alive_since(Millis since)
 	return health_is_up() ? answered_at - Max(since, up_since) : 0;
 }
 
+/* outbox.check() asks only the relay. */
+static bool
+is_probed(uint64 asked)
+{
+	return !process_is_consumer() && asked != pg_atomic_read_u64(&shared_own_database()->probe_answered);
+}
+
+static void
+answer_probe(uint64 asked)
+{
+	if (is_probed(asked))
+		pg_atomic_write_u64(&shared_own_database()->probe_answered, asked);
+}
+
 static void
 judge_ping(void)
 {
@@ -144,7 +159,7 @@ judge_ping(void)
 	}
 	else if (answered_at < ping.started_at)
 		declare_down(rd_kafka_err2str(ping.error));
-	pg_atomic_write_u64(&shared_own_database()->probe_answered, probe_asked);
+	answer_probe(probe_asked);
 }
 
 static void
@@ -153,7 +168,7 @@ start_ping_if_due(void)
 	Database *database = shared_own_database();
 	uint64 asked = shared_read(database, SIGNAL_PROBE);
 
-	if (asked == pg_atomic_read_u64(&database->probe_answered) &&
+	if (!is_probed(asked) &&
 		!timer_due(doubted ? ping_ended_at + ping_spacing : Max(ping_ended_at, answered_at) + IDLE_PING_MS))
 		return;
 	if (lookup_start(&ping, NULL))
@@ -173,7 +188,7 @@ health_tend(void)
 	if (!producer_is_configured())
 	{
 		report_state(RELAY_NOT_CONFIGURED, NULL);
-		pg_atomic_write_u64(&database->probe_answered, shared_read(database, SIGNAL_PROBE));
+		answer_probe(shared_read(database, SIGNAL_PROBE));
 		return;
 	}
 	if (report_current_state() == RELAY_STOPPED || report_current_state() == RELAY_NOT_CONFIGURED)

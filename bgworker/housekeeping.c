@@ -32,7 +32,8 @@ static bool tally_complete;
 Millis
 housekeeping_interval(void)
 {
-	return Min((Millis) settings.retention * 1000 / TURNS_PER_RETENTION, LONGEST_INTERVAL_MS);
+	return Min((Millis) Min(settings.retention, settings.inbox_retention) * 1000 / TURNS_PER_RETENTION,
+			   LONGEST_INTERVAL_MS);
 }
 
 static void

@@ -1,6 +1,7 @@
 /*
  * The launcher cannot look into a database, so it sends a relay to each once. A relay that finds no
- * extension leaves, and CREATE EXTENSION signals like any other change.
+ * extension leaves, and CREATE EXTENSION signals like any other change. The relay also says whether its
+ * database needs a consumer.
  */
 #include "compat.h"
 
@@ -16,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "bgworker/launcher.h"
+#include "bgworker/process.h"
 #include "store/settings.h"
 #include "store/shared.h"
 
@@ -25,9 +27,27 @@
 #define LOOK_AGAIN_MS (10 * 60 * 1000)
 #define INVALID_DATABASE_LIMIT (-2)
 
+typedef enum Kind
+{
+	KIND_RELAY,
+	KIND_CONSUMER,
+	KIND_COUNT
+} Kind;
+
+/* How the workers of one kind fare in a round of assignments. */
+typedef struct Slots
+{
+	int free;
+	int running;
+	int waiting;
+	bool refused; /* the server itself had no slot */
+} Slots;
+
+/* A worker that a database may need. */
 typedef struct Candidate
 {
 	Oid oid;
+	Kind kind;
 	bool listed;
 	bool visited;
 	bool running;
@@ -72,27 +92,28 @@ launcher_register(void)
 }
 
 static Candidate *
-find_candidate(Oid oid)
+find_candidate(Oid oid, Kind kind)
 {
 	ListCell *cell;
 
 	foreach(cell, candidates)
-		if (((Candidate *) lfirst(cell))->oid == oid)
+		if (((Candidate *) lfirst(cell))->oid == oid && ((Candidate *) lfirst(cell))->kind == kind)
 			return lfirst(cell);
 	return NULL;
 }
 
 static void
-list_database(Form_pg_database database)
+list_candidate(Oid database, Kind kind)
 {
-	Candidate *candidate = find_candidate(database->oid);
+	Candidate *candidate = find_candidate(database, kind);
 
 	if (candidate == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
 		candidate = palloc0(sizeof(Candidate));
-		candidate->oid = database->oid;
+		candidate->oid = database;
+		candidate->kind = kind;
 		candidates = lappend(candidates, candidate);
 		MemoryContextSwitchTo(caller);
 	}
@@ -147,7 +168,8 @@ read_database_list(void)
 		existing = lappend_oid(existing, database->oid);
 		if (database->datallowconn && !database->datistemplate &&
 			database->datconnlimit != INVALID_DATABASE_LIMIT)
-			list_database(database);
+			for (Kind kind = 0; kind < KIND_COUNT; kind++)
+				list_candidate(database->oid, kind);
 	}
 	table_endscan(scan);
 	table_close(databases, AccessShareLock);
@@ -155,10 +177,19 @@ read_database_list(void)
 	CommitTransactionCommand();
 }
 
+static bool
+is_at_post(const Candidate *candidate)
+{
+	Database *database = shared_find(candidate->oid);
+
+	if (database == NULL)
+		return false;
+	return (candidate->kind == KIND_RELAY ? shared_relay_pid(database) : shared_consumer(database).pid) != 0;
+}
+
 static void
 note_whether_running(Candidate *candidate)
 {
-	Database *database = shared_find(candidate->oid);
 	pid_t pid;
 
 	if (candidate->worker != NULL && GetBackgroundWorkerPid(candidate->worker, &pid) == BGWH_STOPPED)
@@ -166,12 +197,12 @@ note_whether_running(Candidate *candidate)
 		pfree(candidate->worker);
 		candidate->worker = NULL;
 	}
-	/* A relay can outlive the launcher that started it. */
-	candidate->running = candidate->worker != NULL || (database != NULL && shared_relay_pid(database) != 0);
+	/* A worker can outlive the launcher that started it. */
+	candidate->running = candidate->worker != NULL || is_at_post(candidate);
 	candidate->asked_to_yield &= candidate->running;
 }
 
-/* A database that has become a template can be copied by anyone, but not while a relay is in it. */
+/* A database that has become a template can be copied by anyone, but not while a worker is in it. */
 static void
 recall_if_unlisted(const Candidate *candidate)
 {
@@ -181,16 +212,21 @@ recall_if_unlisted(const Candidate *candidate)
 		shared_signal(database, SIGNAL_RESTART);
 }
 
+static bool
+has_just_started(const Candidate *candidate, TimestampTz now)
+{
+	return now >= candidate->started_at &&
+		   !TimestampDifferenceExceeds(candidate->started_at, now, RESTART_DELAY_MS);
+}
+
 static Need
-need_of(Candidate *candidate, TimestampTz now)
+need_of_relay(const Candidate *candidate, TimestampTz now)
 {
 	Database *database = shared_find(candidate->oid);
 	bool installed;
 	uint64 served;
 	TimestampTz revisit_at;
 
-	if (candidate->running || !candidate->listed || shared_is_evicted(candidate->oid))
-		return NEED_NONE;
 	if (!candidate->visited)
 		return NEED_URGENT;
 	if (database == NULL)
@@ -202,33 +238,60 @@ need_of(Candidate *candidate, TimestampTz now)
 	served = database->served;
 	revisit_at = database->revisit_at;
 	SpinLockRelease(&database->mutex);
-	if (revisit_at != 0 && revisit_at == candidate->revisit_before_start && now >= candidate->started_at &&
-		!TimestampDifferenceExceeds(candidate->started_at, now, RESTART_DELAY_MS))
+	if (revisit_at != 0 && revisit_at == candidate->revisit_before_start && has_just_started(candidate, now))
 		return NEED_NONE;
 	if (served != shared_demand(database) || (installed && revisit_at <= now))
 		return NEED_URGENT;
 	return installed ? NEED_STANDING : NEED_NONE;
 }
 
+/* Only Kafka knows whether a consumer has work, so it always wants a turn. */
+static Need
+need_of_consumer(const Candidate *candidate, TimestampTz now)
+{
+	Database *database = shared_find(candidate->oid);
+
+	if (database == NULL || !shared_consumer(database).wanted || has_just_started(candidate, now))
+		return NEED_NONE;
+	return NEED_URGENT;
+}
+
+static Need
+need_of(const Candidate *candidate, TimestampTz now)
+{
+	if (candidate->running || !candidate->listed || shared_is_evicted(candidate->oid))
+		return NEED_NONE;
+	return candidate->kind == KIND_RELAY ? need_of_relay(candidate, now) : need_of_consumer(candidate, now);
+}
+
+static void
+mark_relay_start(Candidate *candidate)
+{
+	Database *database = shared_find(candidate->oid);
+
+	if (database == NULL)
+		return;
+	candidate->revisit_before_start = GetCurrentTimestamp();
+	SpinLockAcquire(&database->mutex);
+	database->revisit_at = candidate->revisit_before_start;
+	SpinLockRelease(&database->mutex);
+}
+
 static bool
-start_relay(Candidate *candidate)
+start_worker(Candidate *candidate)
 {
 	static bool warned;
-	BackgroundWorker worker = describe_worker("outbox relay", "outbox_relay_main");
-	Database *database = shared_find(candidate->oid);
+	bool is_relay = candidate->kind == KIND_RELAY;
+	const char *type = is_relay ? PROCESS_RELAY : PROCESS_CONSUMER;
+	BackgroundWorker worker = describe_worker(type, is_relay ? "outbox_relay_main" : "outbox_consumer_main");
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-	snprintf(worker.bgw_name, BGW_MAXLEN, "outbox relay for database %u", candidate->oid);
+	snprintf(worker.bgw_name, BGW_MAXLEN, "%s for database %u", type, candidate->oid);
 	worker.bgw_restart_time = BGW_NEVER_RESTART;
 	worker.bgw_main_arg = ObjectIdGetDatum(candidate->oid);
 	worker.bgw_notify_pid = MyProcPid;
-	if (database != NULL)
-	{
-		candidate->revisit_before_start = GetCurrentTimestamp();
-		SpinLockAcquire(&database->mutex);
-		database->revisit_at = candidate->revisit_before_start;
-		SpinLockRelease(&database->mutex);
-	}
+	if (is_relay)
+		mark_relay_start(candidate);
 	candidate->running = RegisterDynamicBackgroundWorker(&worker, &candidate->worker);
 	MemoryContextSwitchTo(caller);
 
@@ -241,38 +304,39 @@ start_relay(Candidate *candidate)
 	{
 		warned = true;
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("outbox found no free worker slot for a relay, and keeps trying"),
+				errmsg("outbox found no free worker slot for a %s, and keeps trying",
+					   is_relay ? "relay" : "consumer"),
 				errhint("Raise max_worker_processes."));
 	}
 	return candidate->running;
 }
 
-/* Two slots go to this launcher and to that of logical replication; parallel query gets half of the rest. */
+/* Two slots go to this launcher and to that of logical replication; the defaults leave some for others. */
 static int
-most_relays(void)
+most_workers(int setting, int share)
 {
-	return settings.max_relays > 0 ? settings.max_relays : Max(1, (max_worker_processes - 2) / 2);
+	return setting > 0 ? setting : Max(1, (max_worker_processes - 2) / share);
 }
 
 static void
-ask_to_yield(int count)
+ask_to_yield(Kind kind, int count)
 {
 	ListCell *cell;
 
 	foreach(cell, candidates)
-		count -= ((Candidate *) lfirst(cell))->asked_to_yield;
+		count -= ((Candidate *) lfirst(cell))->asked_to_yield && ((Candidate *) lfirst(cell))->kind == kind;
 	foreach(cell, candidates)
 	{
 		Candidate *candidate = lfirst(cell);
-		Database *database = shared_find(candidate->oid);
 
-		if (count <= 0 || !candidate->running || candidate->asked_to_yield)
+		if (count <= 0 || candidate->kind != kind || !candidate->running || candidate->asked_to_yield)
 			continue;
 		/* Any other is on its way in or out, and wakes us once it has arrived or left. */
-		if (database != NULL && shared_relay_pid(database) != 0)
+		if (is_at_post(candidate))
 		{
 			candidate->asked_to_yield = true;
-			shared_signal(database, SIGNAL_YIELD);
+			shared_signal(shared_find(candidate->oid),
+						  kind == KIND_RELAY ? SIGNAL_YIELD : SIGNAL_CONSUMER_YIELD);
 		}
 		count--;
 	}
@@ -283,7 +347,7 @@ note_whether_checked(Candidate *candidate)
 {
 	Database *database = shared_find(candidate->oid);
 
-	candidate->checked = database != NULL &&
+	candidate->checked = candidate->kind == KIND_RELAY && database != NULL &&
 						 shared_read(database, SIGNAL_PROBE) != pg_atomic_read_u64(&database->probe_answered);
 }
 
@@ -298,33 +362,43 @@ compare_turns(const ListCell *a, const ListCell *b)
 	return timestamp_cmp_internal(left->started_at, right->started_at);
 }
 
-/* Returns how many with this need found no slot. */
-static int
-start_relays(Need need, int *free_slots)
+static void
+start_workers(Need need, Slots *slots)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int waiting = 0;
 	ListCell *cell;
 
 	foreach(cell, candidates)
 	{
-		if (need_of(lfirst(cell), now) != need)
+		Candidate *candidate = lfirst(cell);
+		Slots *own = &slots[candidate->kind];
+
+		if (need_of(candidate, now) != need)
 			continue;
-		if (*free_slots > 0 && start_relay(lfirst(cell)))
-			(*free_slots)--;
-		else
+		if (own->free > 0 && start_worker(candidate))
 		{
-			*free_slots = 0;
-			waiting++;
+			own->free--;
+			own->running++;
+			continue;
 		}
+		own->refused |= own->free > 0;
+		own->free = 0;
+		own->waiting++;
 	}
-	return waiting;
+}
+
+/* A kind takes turns within its own slots, and claims one from the other only if it has none at all. */
+static void
+make_room(Kind kind, const Slots *own, const Slots *other)
+{
+	ask_to_yield(kind, Max(own->waiting, other->refused && other->running == 0));
 }
 
 static void
 assign_slots(void)
 {
-	int free_slots = most_relays();
+	Slots slots[] = {[KIND_RELAY] = {.free = most_workers(settings.max_relays, 2)},
+					 [KIND_CONSUMER] = {.free = most_workers(settings.max_consumers, 3)}};
 	ListCell *cell;
 
 	foreach(cell, candidates)
@@ -332,12 +406,18 @@ assign_slots(void)
 	list_sort(candidates, compare_turns);
 	foreach(cell, candidates)
 	{
-		note_whether_running(lfirst(cell));
-		recall_if_unlisted(lfirst(cell));
-		free_slots -= ((Candidate *) lfirst(cell))->running;
+		Candidate *candidate = lfirst(cell);
+
+		note_whether_running(candidate);
+		recall_if_unlisted(candidate);
+		slots[candidate->kind].free -= candidate->running;
+		slots[candidate->kind].running += candidate->running;
 	}
-	ask_to_yield(start_relays(NEED_URGENT, &free_slots));
-	start_relays(NEED_STANDING, &free_slots);
+	start_workers(NEED_URGENT, slots);
+	make_room(KIND_RELAY, &slots[KIND_RELAY], &slots[KIND_CONSUMER]);
+	make_room(KIND_CONSUMER, &slots[KIND_CONSUMER], &slots[KIND_RELAY]);
+	if (!slots[KIND_CONSUMER].refused)
+		start_workers(NEED_STANDING, slots);
 }
 
 /* A database that is between turns must see the new settings too. */
@@ -377,7 +457,7 @@ outbox_launcher_main(Datum argument)
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
 	before_shmem_exit(withdraw_latch, 0);
 	shared->launcher_latch = MyLatch;
-	pgstat_report_activity(STATE_IDLE, "assigning relays to databases");
+	pgstat_report_activity(STATE_IDLE, "assigning workers to databases");
 
 	while (!ShutdownRequestPending)
 	{

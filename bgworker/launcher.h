@@ -1,4 +1,4 @@
-/* Starts a relay for each database that has the extension, and lets them take turns if slots are short. */
+/* Starts the relays and consumers that databases need, and lets them take turns if slots are short. */
 #ifndef OUTBOX_LAUNCHER_H
 #define OUTBOX_LAUNCHER_H
 

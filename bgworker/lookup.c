@@ -36,12 +36,16 @@ run(void *argument)
 	return NULL;
 }
 
-/* On the fast producer, whose own metadata the answer refreshes too. */
 bool
 lookup_start(Lookup *lookup, const char *topic)
 {
-	Producer *producer = producer_get(PRODUCER_FAST);
+	return lookup_start_on(lookup, producer_get(PRODUCER_FAST), topic);
+}
 
+/* The answer refreshes that client's own metadata too. */
+bool
+lookup_start_on(Lookup *lookup, Producer *producer, const char *topic)
+{
 	if (producer == NULL)
 		return false;
 	lookup->client = producer->client;

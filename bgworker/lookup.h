@@ -21,6 +21,7 @@ typedef struct Lookup
 } Lookup;
 
 extern bool lookup_start(Lookup *lookup, const char *topic);
+extern bool lookup_start_on(Lookup *lookup, Producer *producer, const char *topic);
 extern bool lookup_finish(Lookup *lookup);
 
 #endif

@@ -84,7 +84,7 @@ create(const ClientConfig *from, ProducerRole role, const char *transactional_id
 
 /* A consumer that joins no group, and is polled and retired like a producer. NULL if none can be had. */
 Producer *
-producer_create_offset_reader(const char *group)
+producer_create_reader(const char *group, const char *const (*properties)[2], int count)
 {
 	rd_kafka_conf_t *conf;
 
@@ -94,6 +94,8 @@ producer_create_offset_reader(const char *group)
 	rd_kafka_conf_set(conf, "group.id", group, NULL, 0);
 	rd_kafka_conf_set(conf, "isolation.level", "read_committed", NULL, 0);
 	rd_kafka_conf_set(conf, "enable.auto.commit", "false", NULL, 0);
+	for (int i = 0; i < count; i++)
+		rd_kafka_conf_set(conf, properties[i][0], properties[i][1], NULL, 0);
 	return create_client(config, RD_KAFKA_CONSUMER, conf);
 }
 

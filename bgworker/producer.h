@@ -58,7 +58,7 @@ extern bool producer_configure(void);
 extern bool producer_is_configured(void);
 extern Producer *producer_get(ProducerRole role);
 extern Producer *producer_get_transactional(ProducerRole role, const char *id);
-extern Producer *producer_create_offset_reader(const char *group);
+extern Producer *producer_create_reader(const char *group, const char *const (*properties)[2], int count);
 extern rd_kafka_topic_t *producer_topic(Producer *producer, const char *name, TopicHandle *cached);
 extern void producer_poll_all(DeliveryHandler on_delivery, ClientErrorHandler on_error);
 extern void producer_retire(Producer *producer);

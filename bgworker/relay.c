@@ -6,6 +6,7 @@
 #include "bgworker/changes.h"
 #include "bgworker/dispatch.h"
 #include "bgworker/evacuate.h"
+#include "bgworker/expiry.h"
 #include "bgworker/fence.h"
 #include "bgworker/health.h"
 #include "bgworker/housekeeping.h"
@@ -33,7 +34,7 @@ typedef struct Relay
 	Summons summons;
 	Millis started_at;
 	const Standing *standing; /* NULL while unknown */
-	bool tidy;				  /* no discarded row waits to be removed */
+	bool tidy;				  /* no discarded row or expired claim waits to be removed */
 	uint64 saves_heeded;
 	Millis wind_down_until;
 	Millis leave_by;
@@ -142,7 +143,10 @@ keep_books(Relay *relay)
 		return;
 	relay->tidy = relay->standing->restored || changes_dispose_of_marked();
 	if (!relay->standing->restored)
+	{
 		housekeeping_turn_ring();
+		relay->tidy &= expiry_tend();
+	}
 	housekeeping_count_backlog(!may_publish(relay) || !health_is_up() ||
 							   (fence_is_waiting() && !window_has_room(SOURCE_LOG)));
 }

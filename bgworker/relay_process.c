@@ -1,13 +1,11 @@
 /* The relay as a server process: how it connects, takes its post in shared memory, and exits. */
 #include "compat.h"
 
-#include <unistd.h>
-
 #include "access/xact.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "utils/timestamp.h"
 
+#include "bgworker/process.h"
 #include "bgworker/relay.h"
 #include "store/catalog.h"
 #include "store/shared.h"
@@ -16,38 +14,20 @@ PGDLLEXPORT void outbox_relay_main(Datum argument);
 
 static bool keep_report;
 
-/* Whatever the database or the server sets. */
-static void
-pin_settings(void)
-{
-	static const char *const pinned[][2] = {
-		{"search_path", "pg_catalog, pg_temp"},
-		{"default_transaction_isolation", "read committed"},
-		{"default_transaction_read_only", "off"},
-		{"session_replication_role", "origin"},
-		{"statement_timeout", "0"},
-		/* A user's lock on a row must hold up no other event. */
-		{"lock_timeout", "20ms"},
-		/* A lost cursor or outcome only repeats an event. */
-		{"synchronous_commit", "off"},
-		{"jit", "off"},
-		{"max_parallel_workers_per_gather", "0"},
-		/* Its tables grow and empty faster than their statistics follow. */
-		{"plan_cache_mode", "force_custom_plan"},
-		{"enable_seqscan", "off"},
-		{"enable_hashjoin", "off"},
-		{"enable_mergejoin", "off"},
-		{"enable_bitmapscan", "off"},
-		{"enable_indexscan", "on"},
-		{"enable_nestloop", "on"},
-		{"transaction_timeout", "0"},
-		{"application_name", "outbox relay"},
-	};
-
-	for (int i = 0; i < lengthof(pinned); i++)
-		if (GetConfigOption(pinned[i][0], true, false) != NULL)
-			SetConfigOption(pinned[i][0], pinned[i][1], PGC_SUSET, PGC_S_OVERRIDE);
-}
+static const char *const own_settings[][2] = {
+	/* A user's lock on a row must hold up no other event. */
+	{"lock_timeout", "20ms"},
+	/* A lost cursor or outcome only repeats an event. */
+	{"synchronous_commit", "off"},
+	/* Its tables grow and empty faster than their statistics follow. */
+	{"plan_cache_mode", "force_custom_plan"},
+	{"enable_seqscan", "off"},
+	{"enable_hashjoin", "off"},
+	{"enable_mergejoin", "off"},
+	{"enable_bitmapscan", "off"},
+	{"enable_indexscan", "on"},
+	{"enable_nestloop", "on"},
+};
 
 static bool
 is_installed(void)
@@ -108,14 +88,6 @@ take_post(Database *database)
 	return vacant;
 }
 
-/* The exit handlers of OpenSSL and others would free what librdkafka's threads still use. */
-static void
-exit_without_handlers(int code, Datum argument)
-{
-	fflush(NULL);
-	_exit(code);
-}
-
 static void
 serve(Database *database, uint64 restarts, uint64 demand)
 {
@@ -129,7 +101,7 @@ serve(Database *database, uint64 restarts, uint64 demand)
 		tell_launcher(database, false, demand, 0);
 		return;
 	}
-	on_proc_exit(exit_without_handlers, 0);
+	process_allow_threads();
 	departure = relay_run(summons);
 	keep_report = departure.yielded;
 	tell_launcher(database, true, departure.served, departure.revisit_after);
@@ -143,11 +115,8 @@ outbox_relay_main(Datum argument)
 	uint64 restarts = database != NULL ? shared_read(database, SIGNAL_RESTART) : 0;
 	uint64 demand = database != NULL ? shared_demand(database) : 0;
 
-	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
-	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(argument), InvalidOid, 0);
-	pin_settings();
+	process_connect(DatumGetObjectId(argument), own_settings, lengthof(own_settings));
 
 	if (database != NULL)
 		serve(database, restarts, demand);

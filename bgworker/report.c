@@ -2,6 +2,7 @@
 
 #include "pgstat.h"
 
+#include "bgworker/process.h"
 #include "bgworker/report.h"
 
 static RelayReport report;
@@ -9,6 +10,12 @@ static char broker_error[ERROR_TEXT_SIZE];
 static char step_error[ERROR_TEXT_SIZE];
 static char transaction_error[ERROR_TEXT_SIZE];
 static RelayState transaction_state;
+
+static RelayReport *
+own_report(Database *database)
+{
+	return process_is_consumer() ? &database->consumer.report : &database->report;
+}
 
 static void
 publish(void)
@@ -23,7 +30,7 @@ publish(void)
 		strlcpy(shown.last_error, transaction_error, ERROR_TEXT_SIZE);
 	}
 	SpinLockAcquire(&database->mutex);
-	database->report = shown;
+	*own_report(database) = shown;
 	SpinLockRelease(&database->mutex);
 }
 
@@ -57,7 +64,7 @@ report_begin(void)
 	Database *database = shared_own_database();
 
 	SpinLockAcquire(&database->mutex);
-	report = database->report;
+	report = *own_report(database);
 	SpinLockRelease(&database->mutex);
 	report.stalled_partitions = 0;
 	if (report.state == RELAY_BROKER_UNAVAILABLE || report.state == RELAY_AUTH_FAILED)
@@ -76,17 +83,20 @@ static void
 log_new_state(RelayState old)
 {
 	if (report.state == RELAY_BROKER_UNAVAILABLE)
-		ereport(WARNING, errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("outbox relay of database %u cannot reach Kafka: %s", MyDatabaseId, broker_error),
-				errhint("Events wait, and the relay keeps trying. See outbox.check()."));
+		ereport(
+			WARNING, errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("%s of database %u cannot reach Kafka: %s", process_name(), MyDatabaseId, broker_error),
+			errhint("Events wait, and it keeps trying. See outbox.check()."));
 	else if (report.state == RELAY_AUTH_FAILED)
 		ereport(WARNING, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-				errmsg("outbox relay of database %u cannot log in to Kafka: %s", MyDatabaseId, broker_error),
+				errmsg("%s of database %u cannot log in to Kafka: %s", process_name(), MyDatabaseId,
+					   broker_error),
 				errhint("Mend outbox.kafka_config_file and run SELECT pg_reload_conf()."));
 	else if (report.state == RELAY_FENCED)
-		ereport(WARNING, errmsg("outbox relay of database %u has stopped: %s", MyDatabaseId, broker_error));
+		ereport(WARNING,
+				errmsg("%s of database %u has stopped: %s", process_name(), MyDatabaseId, broker_error));
 	else if (report.state == RELAY_RUNNING && (old == RELAY_BROKER_UNAVAILABLE || old == RELAY_AUTH_FAILED))
-		ereport(LOG, errmsg("outbox relay of database %u reaches Kafka again", MyDatabaseId));
+		ereport(LOG, errmsg("%s of database %u reaches Kafka again", process_name(), MyDatabaseId));
 }
 
 void
@@ -109,7 +119,7 @@ report_config_error(const char *error)
 		return;
 	if (error != NULL)
 		ereport(report.state == RELAY_STOPPED ? LOG : WARNING, errcode(ERRCODE_CONFIG_FILE_ERROR),
-				errmsg("outbox relay of database %u: %s", MyDatabaseId, report.config_error));
+				errmsg("%s of database %u: %s", process_name(), MyDatabaseId, report.config_error));
 	publish();
 }
 
@@ -119,8 +129,8 @@ report_step_error(const char *error)
 	if (!replace_text(step_error, error))
 		return;
 	if (error != NULL)
-		ereport(WARNING, errmsg("outbox relay of database %u %s", MyDatabaseId, step_error),
-				errhint("Events wait, and the relay keeps trying."));
+		ereport(WARNING, errmsg("%s of database %u %s", process_name(), MyDatabaseId, step_error),
+				errhint("Events wait, and it keeps trying."));
 	publish();
 }
 
@@ -134,7 +144,7 @@ report_transaction_error(RelayState state, const char *error)
 		return;
 	transaction_state = state;
 	if (!was_failing)
-		ereport(WARNING, errmsg("outbox relay of database %u: %s", MyDatabaseId, transaction_error));
+		ereport(WARNING, errmsg("%s of database %u: %s", process_name(), MyDatabaseId, transaction_error));
 	publish();
 }
 

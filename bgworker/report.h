@@ -1,4 +1,4 @@
-/* What the relay tells sessions through shared memory, and operators through the server log. */
+/* What a relay or a consumer tells sessions through shared memory, and operators through the server log. */
 #ifndef OUTBOX_REPORT_H
 #define OUTBOX_REPORT_H
 

@@ -231,7 +231,7 @@ job_succeeded(Round *round)
 		end_doubt(round, round->job.kind == JOB_COMMIT || round->job.token_matches);
 	if (round->job.kind != JOB_INITIALIZE || !round->in_doubt)
 		return;
-	reader = producer_create_offset_reader(round->job.group);
+	reader = producer_create_reader(round->job.group, NULL, 0);
 	if (reader != NULL)
 		start_job(round, JOB_READ_TOKEN, reader);
 	else

@@ -3,6 +3,7 @@
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 
+#include "bgworker/process.h"
 #include "bgworker/report.h"
 #include "bgworker/step.h"
 #include "store/catalog.h"
@@ -62,7 +63,7 @@ recover(Step *step)
 	timer_tick();
 	/* That can strike halfway through a change to the window. */
 	if (error->sqlerrcode == ERRCODE_OUT_OF_MEMORY)
-		ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("outbox relay is out of memory"));
+		ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("%s is out of memory", process_name()));
 
 	met_lock = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 			   error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||

@@ -1,4 +1,4 @@
-/* Runs a piece of the relay's work in a transaction of its own, and survives its errors. */
+/* Runs a piece of a worker's work in a transaction of its own, and survives its errors. */
 #ifndef OUTBOX_STEP_H
 #define OUTBOX_STEP_H
 

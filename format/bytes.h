@@ -29,6 +29,13 @@ bytes_of_varlena(Datum datum)
 	return (Bytes){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
 }
 
+static inline Bytes
+bytes_copy(Bytes bytes)
+{
+	return bytes.data != NULL ? (Bytes){memcpy(palloc(bytes.length), bytes.data, bytes.length), bytes.length}
+							  : bytes;
+}
+
 static inline bool
 bytes_equal(Bytes a, Bytes b)
 {

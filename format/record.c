@@ -45,17 +45,18 @@ record_add_own_header(Record *record, const Event *event, const char *name, Byte
 		add_header(record, bytes_of_string(name), bytes_to_utf8(text));
 }
 
-static Bytes
-header_text(JsonbValue *value)
+/* A string gives its characters, null none, and any other value its JSON text. */
+Bytes
+record_text_of_json(JsonbValue *value)
 {
 	Jsonb *json;
 
 	if (value->type == jbvNull)
 		return NO_BYTES;
 	if (value->type == jbvString)
-		return bytes_to_utf8((Bytes){value->val.string.val, value->val.string.len});
+		return (Bytes){value->val.string.val, value->val.string.len};
 	json = JsonbValueToJsonb(value);
-	return bytes_to_utf8(bytes_of_string(JsonbToCString(NULL, &json->root, (int) VARSIZE(json))));
+	return bytes_of_string(JsonbToCString(NULL, &json->root, (int) VARSIZE(json)));
 }
 
 static void
@@ -69,9 +70,9 @@ add_callers_headers(Record *record, Jsonb *headers)
 	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
 	{
 		if (token == WJB_KEY)
-			name = header_text(&item);
+			name = bytes_to_utf8(record_text_of_json(&item));
 		else if (token == WJB_VALUE)
-			add_header(record, name, header_text(&item));
+			add_header(record, name, bytes_to_utf8(record_text_of_json(&item)));
 	}
 }
 

@@ -64,6 +64,7 @@ typedef struct Record
 extern Envelope record_envelope_named(const char *name);
 extern void record_write_prefix(char *prefix, int32 schema_id);
 extern void record_build(const Event *event, Record *record);
+extern Bytes record_text_of_json(JsonbValue *value);
 extern void record_add_own_header(Record *record, const Event *event, const char *name, Bytes text);
 
 static inline bool

@@ -147,6 +147,24 @@ value_true_format(EncodedValue value)
 	return value.format;
 }
 
+/* Any bytes, in the database's encoding; none unless they are UTF-8 that it can hold. */
+Bytes
+value_as_text(Bytes value)
+{
+	Jsonb *quoted;
+	JsonbValue string;
+
+	if (value.data == NULL || !pg_verify_mbstr(PG_UTF8, value.data, value.length, true))
+		return NO_BYTES;
+	if (GetDatabaseEncoding() == PG_UTF8)
+		return value;
+	quoted = try_conversion(quote_text, value);
+	if (quoted == NULL)
+		return NO_BYTES;
+	JsonbExtractScalar(&quoted->root, &string);
+	return (Bytes){string.val.string.val, string.val.string.len};
+}
+
 /* Drivers send JSON as text, so text that parses counts as JSON too. */
 Jsonb *
 value_as_jsonb(Bytes value, ValueFormat format)

@@ -28,6 +28,7 @@ extern EncodedValue value_encode(ValueEncoder *encoder, Datum payload);
 extern Datum value_to_json(ValueEncoder *encoder, Datum payload);
 extern EncodedValue value_of_json(Datum json);
 extern ValueFormat value_true_format(EncodedValue value);
+extern Bytes value_as_text(Bytes value);
 extern Jsonb *value_as_jsonb(Bytes value, ValueFormat format);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "bgworker/small_file.h"
 #include "format/avro.h"
+#include "format/message.h"
 #include "format/properties.h"
 #include "fuzz/targets.h"
 
@@ -61,11 +62,66 @@ fuzz_properties(Bytes input)
 	properties_find(properties_parse("fuzz.properties", text, input.length), "sasl.password");
 }
 
+/* Takes the input up to its next line break, in an allocation of its own. */
+static Bytes
+take_line(Bytes *input)
+{
+	const char *end = memchr(input->data, '\n', input->length);
+	Bytes line = {input->data, end != NULL ? (int) (end - input->data) : input->length};
+	int taken = line.length + (end != NULL);
+
+	*input = (Bytes){input->data + taken, input->length - taken};
+	return bytes_copy(line);
+}
+
+static void
+verify_text(Bytes text)
+{
+	if (text.data != NULL)
+		pg_verifymbstr(text.data, text.length, false);
+}
+
+static void
+verify_json(Jsonb *json)
+{
+	if (json != NULL)
+		verify_text(bytes_of_string(JsonbToCString(NULL, &json->root, 0)));
+}
+
+/* A line each for the key, the value, and the name and value of each header. Nothing may be refused. */
+static void
+fuzz_message(Bytes input)
+{
+	Record record = {.headers = palloc(input.length * sizeof(Header))};
+	Message message;
+
+	fuzz_may_refuse = false;
+	record.key = take_line(&input);
+	record.value = take_line(&input);
+	for (; input.length > 0; record.header_count++)
+	{
+		record.headers[record.header_count].name = take_line(&input);
+		record.headers[record.header_count].value = input.length > 0 ? take_line(&input) : NO_BYTES;
+	}
+	message = message_read(&record);
+	message_schema_id(bytes_copy(message.value));
+	verify_text(message.id);
+	verify_text(message.source);
+	verify_text(message.key);
+	verify_text(message.event_type);
+	verify_text(message.correlation_id);
+	verify_text(message.traceparent);
+	verify_json(message.headers);
+	verify_json(message.payload);
+}
+
 FuzzTarget
 fuzz_target(const char *name)
 {
 	StringInfoData text;
 
+	if (strcmp(name, "message") == 0)
+		return fuzz_message;
 	if (strcmp(name, "properties") == 0)
 		return fuzz_properties;
 	if (strcmp(name, "avro_schema") == 0)

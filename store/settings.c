@@ -46,6 +46,11 @@ settings_define(void)
 				  &settings.max_event_size, 1000000, LARGEST_EVENT_SIZE, GUC_UNIT_BYTE);
 	define_number("outbox.retention", "Least time that published and discarded events stay.",
 				  &settings.retention, SECONDS_PER_DAY, INT_MAX, GUC_UNIT_S);
+	define_number("outbox.inbox_retention", "Least time that claims stay.", &settings.inbox_retention,
+				  7 * SECONDS_PER_DAY, INT_MAX, GUC_UNIT_S);
+	DefineCustomIntVariable("outbox.max_consumers", "Most databases that consume at once; more take turns.",
+							"0 means a third of the worker slots that the launchers leave.",
+							&settings.max_consumers, 0, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("outbox.max_relays", "Most databases that publish at once; more take turns.",
 							"0 means half of the worker slots that the launchers leave.",
 							&settings.max_relays, 0, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);

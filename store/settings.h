@@ -21,6 +21,8 @@ typedef struct Settings
 	int retry_backoff_max; /* milliseconds */
 	int max_event_size;	   /* bytes */
 	int retention;		   /* seconds */
+	int inbox_retention;   /* seconds */
+	int max_consumers;	   /* 0 for a third of the free worker slots */
 	int max_relays;		   /* 0 for half of the free worker slots */
 } Settings;
 

@@ -132,12 +132,22 @@ shared_forget(Database *database)
 {
 	SpinLockAcquire(&database->mutex);
 	database->installed = false;
+	memset(&database->consumer, 0, sizeof(ConsumerPost));
 	memset(&database->report, 0, sizeof(RelayReport));
 	memset(&database->tally, 0, sizeof(Tally));
 	SpinLockRelease(&database->mutex);
 	SpinLockAcquire(&shared->mutex);
 	database->oid = InvalidOid;
 	SpinLockRelease(&shared->mutex);
+}
+
+static void
+wake_consumer(Database *database)
+{
+	Latch *latch = *(Latch *volatile *) &database->consumer.latch;
+
+	if (latch != NULL)
+		SetLatch(latch);
 }
 
 uint64
@@ -152,6 +162,8 @@ shared_signal(Database *database, Signal signal)
 		SetLatch(latch);
 	else
 		shared_wake_launcher();
+	if (signal == SIGNAL_CHANGE || signal == SIGNAL_RESTART || signal == SIGNAL_CONSUMER_YIELD)
+		wake_consumer(database);
 	return raised;
 }
 
@@ -172,6 +184,28 @@ shared_relay_pid(Database *database)
 	pid = database->relay_pid;
 	SpinLockRelease(&database->mutex);
 	return pid;
+}
+
+ConsumerPost
+shared_consumer(Database *database)
+{
+	ConsumerPost post;
+
+	SpinLockAcquire(&database->mutex);
+	post = database->consumer;
+	post.wanted &= database->installed;
+	SpinLockRelease(&database->mutex);
+	return post;
+}
+
+void
+shared_want_consumer(Database *database, bool wanted)
+{
+	SpinLockAcquire(&database->mutex);
+	database->consumer.wanted = wanted;
+	SpinLockRelease(&database->mutex);
+	wake_consumer(database);
+	shared_wake_launcher();
 }
 
 void

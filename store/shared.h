@@ -1,5 +1,5 @@
 /*
- * Shared memory: how sessions, relays and the launcher reach each other.
+ * Shared memory: how sessions, relays, consumers and the launcher reach each other.
  *
  * Shared.mutex guards the claiming of entries, and Database.mutex the fields below it.
  * store/tickets.c owns the ticket counter and the floors.
@@ -54,8 +54,17 @@ typedef enum Signal
 	SIGNAL_PREPARED_ENDED,
 	SIGNAL_RESTART,
 	SIGNAL_YIELD, /* another database waits for a worker slot */
+	SIGNAL_CONSUMER_YIELD,
 	SIGNAL_COUNT
 } Signal;
+
+typedef struct ConsumerPost
+{
+	bool wanted; /* the relay has found subscriptions to serve */
+	int pid;
+	Latch *latch;
+	RelayReport report;
+} ConsumerPost;
 
 typedef struct Database
 {
@@ -71,6 +80,7 @@ typedef struct Database
 	TimestampTz revisit_at; /* when it wanted to run again regardless */
 	RelayReport report;
 	Tally tally;
+	ConsumerPost consumer;
 } Database;
 
 typedef struct Session
@@ -113,6 +123,8 @@ extern void shared_forget(Database *database);
 extern uint64 shared_signal(Database *database, Signal signal);
 extern uint64 shared_demand(Database *database);
 extern int shared_relay_pid(Database *database);
+extern ConsumerPost shared_consumer(Database *database);
+extern void shared_want_consumer(Database *database, bool wanted);
 extern void shared_wake_launcher(void);
 extern void shared_raise(pg_atomic_uint64 *value, uint64 least);
 

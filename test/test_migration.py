@@ -1,4 +1,4 @@
-"""A move to another cluster keeps pending and failed events, configuration and grants.
+"""A move to another cluster keeps pending and failed events, configuration, grants and the inbox.
 
 The other cluster is of a later major version if OTHER_PG_CONFIG names one.
 """
@@ -11,6 +11,7 @@ from harness.lanes import SMALL_LIMIT, TOO_LARGE
 from harness.other_major import other_cluster
 from harness.postgres import Cluster
 from harness.records import texts
+from harness.subscriber import subscribe, wait_for_payloads, wait_for_rows
 from harness.waiting import wait_for
 
 EMIT = "SELECT outbox.emit(%s, %s, %s)"
@@ -20,14 +21,26 @@ CONTENTS = [
     "SELECT pending, failed, blocked, published FROM outbox.status",
     "TABLE outbox.topic_options",
     "SELECT role::text, level, topics FROM outbox.access",
+    "TABLE outbox.claims ORDER BY 1, 2",
+    "TABLE outbox.versions",
+    "SELECT name, topics, handler, owner::text, failed FROM outbox.subscriptions",
+    "SELECT topic, next_offset FROM outbox.offsets WHERE partition = 0",
+    "TABLE outbox.inbox_failures",
 ]
 
 
 def fill(db, name):
-    """Leaves a published, a failed, a blocked and a pending event, with the relay paused."""
+    """Leaves a published, a failed, a blocked and a pending event, with the relay paused.
+
+    A subscription has failed on the published one.
+    """
     db.sql("SELECT outbox.configure_topic(%s, max_attempts => 1)", [name])
     db.sql("SELECT outbox.grant_access('shop', 'emit', ARRAY[%s])", [name])
+    db.sql("SELECT outbox.claim('m', 'h'), outbox.claim_version('a', 2, 'h')")
+    subscribe(db, name, ", max_attempts => 1")
+    db.sql("""INSERT INTO refused VALUES ('"published"')""")
     db.sql(EMIT, [name, "published", "a"])
+    wait_for_rows(db, "SELECT status FROM outbox.inbox_failures", [("failed",)])
     db.drain()
     db.sql(EMIT, [name, TOO_LARGE, "a"])
     db.sql(EMIT, [name, "blocked", "a"])
@@ -49,6 +62,10 @@ def assert_carries_on(db, kafka, name):
     assert texts(kafka.read(name, 2)) == ["published", "pending"]
     db.sql("SELECT outbox.retry(id, 'mended') FROM outbox.failed_events")
     db.drain()
+    wait_for_payloads(db, ["pending"])
+    db.sql("DELETE FROM refused; SELECT outbox.inbox_retry('s')")
+    wait_for_payloads(db, ["pending", "published", "mended", "blocked", "new"])
+    assert db.sql("SELECT outbox.claim('m', 'h'), outbox.claim_version('a', 2, 'h')") == [(False, False)]
     db.close()
     assert texts(kafka.read_all(name)) == ["published", "pending", "mended", "blocked", "new"]
 
@@ -81,6 +98,7 @@ def test_dump_and_restore(clusters, kafka, topic, tmp_path, form, jobs):
 
     assert [new.sql(query) for query in CONTENTS] == contents
     assert new.value("SELECT state FROM outbox.status") == "restored"
+    assert new.sql("SELECT state, pid FROM outbox.subscriptions") == [("restored", None)]
     assert_carries_on(new, kafka, name)
 
 

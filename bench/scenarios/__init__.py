@@ -1,4 +1,4 @@
-"""The scenarios. The first two are races; the others measure only the extension."""
+"""The scenarios. The first three are races; the others measure only the extension."""
 
 from collections.abc import Callable
 
@@ -13,11 +13,13 @@ from bench.scenarios import (
     latency,
     missing_topic,
     small_limit,
+    subscription,
 )
 
 ALL: dict[str, Callable[[Lab, Report], None]] = {
     "drain": drain.run,
     "latency": latency.run,
+    "subscription": subscription.run,
     "hot-key": hot_key.run,
     "small-limit": small_limit.run,
     "missing-topic": missing_topic.run,

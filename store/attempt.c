@@ -3,7 +3,7 @@
 #include "access/xact.h"
 #include "utils/resowner.h"
 
-#include "backend/attempt.h"
+#include "store/attempt.h"
 
 /* Returns NULL, or an expected error, after which the step has left nothing behind. Raises any other. */
 ErrorData *

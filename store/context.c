@@ -6,7 +6,7 @@
 
 #include "utils/builtins.h"
 
-#include "backend/context.h"
+#include "store/context.h"
 #include "store/settings.h"
 
 #define CORRELATION_ID "outbox.correlation_id"
@@ -39,10 +39,8 @@ context_apply(EventRow row)
 }
 
 static void
-set_local(const char *name, NullableDatum argument)
+set_local(const char *name, const char *value)
 {
-	const char *value = argument.isnull ? "" : TextDatumGetCString(argument.value);
-
 	if (bytes_to_utf8(bytes_of_string(value)).length > settings.max_event_size)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("context is larger than outbox.max_event_size"));
@@ -62,28 +60,21 @@ take_hex_field(const char **text, Size digits, bool may_be_zero)
 }
 
 /* W3C Trace Context. A later version than 00 may add fields. */
-static void
-check_traceparent(const char *text)
+bool
+context_is_traceparent(const char *text)
 {
 	const char *rest = text;
 	bool has_fields = take_hex_field(&rest, 2, true) && take_hex_field(&rest, 32, false) &&
 					  take_hex_field(&rest, 16, false) && take_hex_field(&rest, 2, true);
 
-	if (!has_fields || strncmp(text, "ff", 2) == 0 ||
-		(rest[-1] == '-' ? strncmp(text, "00", 2) == 0 : rest[0] != '\0'))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("traceparent is not a W3C trace context"),
-				errhint("For example: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"));
+	return has_fields && strncmp(text, "ff", 2) != 0 &&
+		   (rest[-1] == '-' ? strncmp(text, "00", 2) != 0 : rest[0] == '\0');
 }
 
-PG_FUNCTION_INFO_V1(outbox_set_context);
-
-Datum
-outbox_set_context(PG_FUNCTION_ARGS)
+/* An empty text stands for none. */
+void
+context_set(const char *new_correlation_id, const char *new_traceparent)
 {
-	if (!PG_ARGISNULL(1) && bytes_of_varlena(PG_GETARG_DATUM(1)).length > 0)
-		check_traceparent(TextDatumGetCString(PG_GETARG_DATUM(1)));
-	set_local(CORRELATION_ID, fcinfo->args[0]);
-	set_local(TRACEPARENT, fcinfo->args[1]);
-	PG_RETURN_VOID();
+	set_local(CORRELATION_ID, new_correlation_id);
+	set_local(TRACEPARENT, new_traceparent);
 }

@@ -1,0 +1,132 @@
+/*
+ * The session is a superuser's, so a handler runs as a security-restricted operation: it cannot change
+ * its role, or create temporary tables, prepared statements, held cursors or listeners. Nor can it
+ * defer a trigger to the commit, which is the worker's; deferrable constraints are immediate instead.
+ */
+#include "compat.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/sequence.h"
+#include "commands/trigger.h"
+#include "storage/lock.h"
+#include "utils/portal.h"
+#include "utils/snapmgr.h"
+#include "utils/timeout.h"
+
+#include "bgworker/handler.h"
+#include "store/context.h"
+
+static TimeoutId timeout;
+static volatile sig_atomic_t timed_out;
+
+static void
+cancel(void)
+{
+	timed_out = true;
+	QueryCancelPending = true;
+	InterruptPending = true;
+	SetLatch(MyLatch);
+}
+
+/* PL/pgSQL can catch a cancel, so each block that does is cancelled again. */
+static void
+insist(SubXactEvent event, SubTransactionId own, SubTransactionId parent, void *argument)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB && timed_out)
+		cancel();
+}
+
+void
+handler_prepare_process(void)
+{
+	timeout = RegisterTimeout(USER_TIMEOUT, cancel);
+	RegisterSubXactCallback(insist, NULL);
+}
+
+static void
+set_for_handler(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+void
+handler_enter(Handler *handler, const Subscription *subscription, Oid function)
+{
+	static Oid last_owner;
+
+	/* currval() would show one role what another drew. */
+	if (subscription->owner != last_owner)
+		ResetSequenceCaches();
+	last_owner = subscription->owner;
+	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
+
+	handler->timeout = subscription->timeout;
+	handler->settings_level = NewGUCNestLevel();
+	GetUserIdAndSecContext(&handler->worker, &handler->worker_security);
+	SetUserIdAndSecContext(subscription->owner, SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	set_for_handler("search_path", subscription->search_path);
+	set_for_handler("lock_timeout", "0");
+	fmgr_info(function, &handler->function);
+}
+
+static const char *
+string_or_empty(Bytes text)
+{
+	return text.data != NULL ? pnstrdup(text.data, text.length) : "";
+}
+
+static void
+inherit_context(const Message *message)
+{
+	const char *traceparent = string_or_empty(message->traceparent);
+
+	if (message->correlation_id.data != NULL || message->traceparent.data != NULL)
+		context_set(string_or_empty(message->correlation_id),
+					context_is_traceparent(traceparent) ? traceparent : "");
+}
+
+void
+handler_call(Handler *handler, Datum row, const Message *message)
+{
+	LOCAL_FCINFO(call, 1);
+	int settings_level = NewGUCNestLevel();
+
+	inherit_context(message);
+	InitFunctionCallInfoData(*call, &handler->function, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){row, false};
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+
+	enable_timeout_after(timeout, handler->timeout);
+	FunctionCallInvoke(call);
+	disable_timeout(timeout, false);
+	CHECK_FOR_INTERRUPTS();
+
+	PortalHashTableDeleteAll();
+	/* As at an abort, which also undoes a SET that is not LOCAL. */
+	AtEOXact_GUC(false, settings_level);
+}
+
+void
+handler_leave(Handler *handler)
+{
+	AtEOXact_GUC(false, handler->settings_level);
+	SetUserIdAndSecContext(handler->worker, handler->worker_security);
+	/* Temporary types and functions are still allowed, and could pass for another subscriber's. */
+	ResetTempTableNamespace();
+}
+
+void
+handler_clean_up(ErrorData *error)
+{
+	disable_timeout(timeout, false);
+	if (timed_out && error != NULL)
+	{
+		error->sqlerrcode = ERRCODE_QUERY_CANCELED;
+		error->message = pstrdup("the handler ran longer than the subscription's timeout");
+	}
+	timed_out = false;
+	QueryCancelPending = false;
+	LockReleaseSession(USER_LOCKMETHOD);
+}

@@ -1,0 +1,1 @@
+"""Examples that the tests run. docs/inbox.md lists them."""

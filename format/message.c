@@ -1,0 +1,189 @@
+/* A structured CloudEvent is turned into one of binary mode, so that headers alone describe each envelope. */
+#include "compat.h"
+
+#include "common/base64.h"
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+
+#include "format/message.h"
+
+/* A longer array could exceed what the server allocates at once. */
+#define LARGEST_PAYLOAD (30 * 1024 * 1024)
+#define STRUCTURED_TYPE "application/cloudevents+json"
+
+/* As text, with room for more. */
+typedef struct Headers
+{
+	Header *all;
+	int count;
+} Headers;
+
+/* Bytes that are no text are shown as a bytea is. */
+static Bytes
+readable(Bytes bytes)
+{
+	Bytes text = value_as_text(bytes);
+	char *hex;
+
+	if (text.data != NULL || bytes.data == NULL)
+		return text;
+	hex = palloc(2 + 2 * (Size) bytes.length);
+	hex[0] = '\\';
+	hex[1] = 'x';
+	return (Bytes){hex, 2 + (int) hex_encode(bytes.data, bytes.length, hex + 2)};
+}
+
+static Headers
+readable_headers(const Record *record)
+{
+	Headers headers = {palloc(record->header_count * sizeof(Header)), record->header_count};
+
+	for (int i = 0; i < headers.count; i++)
+		headers.all[i] = (Header){readable(record->headers[i].name), readable(record->headers[i].value)};
+	return headers;
+}
+
+/* The first that is not empty: an envelope's own headers precede the caller's. */
+static Bytes
+find(Headers headers, const char *name)
+{
+	Bytes wanted = bytes_of_string(name);
+
+	for (int i = 0; i < headers.count; i++)
+		if (headers.all[i].value.length > 0 && bytes_equal(headers.all[i].name, wanted))
+			return headers.all[i].value;
+	return NO_BYTES;
+}
+
+static Bytes
+find_either(Headers headers, const char *name, const char *other)
+{
+	Bytes value = find(headers, name);
+
+	return value.data != NULL ? value : find(headers, other);
+}
+
+static JsonbValue
+json_of_text(Bytes text)
+{
+	if (text.data == NULL)
+		return (JsonbValue){.type = jbvNull};
+	return (JsonbValue){.type = jbvString, .val.string = {.len = text.length, .val = (char *) text.data}};
+}
+
+static Jsonb *
+headers_as_json(Headers headers)
+{
+	JsonbParseState *state = NULL;
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	for (int i = 0; i < headers.count; i++)
+	{
+		JsonbValue name = json_of_text(headers.all[i].name);
+		JsonbValue value = json_of_text(headers.all[i].value);
+
+		pushJsonbValue(&state, WJB_KEY, &name);
+		pushJsonbValue(&state, WJB_VALUE, &value);
+	}
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+static Jsonb *
+payload_of(Bytes value)
+{
+	return value.length <= LARGEST_PAYLOAD && value_as_text(value).data != NULL
+			   ? value_as_jsonb(value, VALUE_TEXT)
+			   : NULL;
+}
+
+static bool
+is_structured(const Message *message, Headers headers)
+{
+	Bytes type = find(headers, "content-type");
+
+	return message->payload != NULL && JB_ROOT_IS_OBJECT(message->payload) &&
+		   type.length >= strlen(STRUCTURED_TYPE) &&
+		   pg_strncasecmp(type.data, STRUCTURED_TYPE, strlen(STRUCTURED_TYPE)) == 0;
+}
+
+static void
+take_base64(Message *message, Bytes text)
+{
+	int room = pg_b64_dec_len(text.length);
+	void *decoded = palloc(room + 1);
+	int length = pg_b64_decode(text.data, text.length, decoded, room);
+
+	message->value = length >= 0 ? (Bytes){decoded, length} : bytes_to_utf8(text);
+	message->payload = payload_of(message->value);
+}
+
+static void
+take_member(Message *message, Headers *headers, Bytes name, JsonbValue *value)
+{
+	Bytes text = record_text_of_json(value);
+
+	if (bytes_equal(name, bytes_of_string("data")))
+	{
+		message->payload = JsonbValueToJsonb(value);
+		message->value = bytes_to_utf8(text.data != NULL ? text : bytes_of_string("null"));
+	}
+	else if (!bytes_equal(name, bytes_of_string("data_base64")))
+		headers->all[headers->count++] =
+			(Header){bytes_of_string(psprintf("ce_%.*s", name.length, name.data)), text};
+	else if (text.data != NULL)
+		take_base64(message, text);
+}
+
+static void
+unwrap(Message *message, Headers *headers)
+{
+	Jsonb *event = message->payload;
+	JsonbIterator *iterator = JsonbIteratorInit(&event->root);
+	JsonbIteratorToken token;
+	JsonbValue item;
+	Bytes name = NO_BYTES;
+
+	headers->all = memcpy(palloc((headers->count + (Size) JB_ROOT_COUNT(event)) * sizeof(Header)),
+						  headers->all, headers->count * sizeof(Header));
+	/* An event without data is no tombstone. */
+	message->value = bytes_of_string("");
+	message->payload = NULL;
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			name = record_text_of_json(&item);
+		else if (token == WJB_VALUE)
+			take_member(message, headers, name, &item);
+	}
+}
+
+Message
+message_read(const Record *record)
+{
+	Message message = {
+		.key = readable(record->key), .value = record->value, .payload = payload_of(record->value)};
+	Headers headers = readable_headers(record);
+
+	if (is_structured(&message, headers))
+		unwrap(&message, &headers);
+	message.id = find_either(headers, "ce_id", "eventId");
+	if (message.id.data == NULL)
+		message.id = find(headers, "id");
+	message.source = find(headers, "ce_source");
+	message.event_type = find_either(headers, "ce_type", "eventType");
+	message.correlation_id = find_either(headers, "ce_correlationid", "correlationId");
+	message.traceparent = find_either(headers, "traceparent", "ce_traceparent");
+	message.headers = headers_as_json(headers);
+	return message;
+}
+
+int32
+message_schema_id(Bytes value)
+{
+	uint32 id;
+
+	if (value.length < SCHEMA_PREFIX_LENGTH || value.data[0] != 0)
+		return -1;
+	memcpy(&id, value.data + 1, sizeof(id));
+	return Max((int32) pg_ntoh32(id), -1);
+}
