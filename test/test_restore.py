@@ -38,7 +38,7 @@ def test_a_copy_is_silent_until_it_is_resumed(source, new_db, kafka, tmp_path, o
     copy = new_db(extension=False)
     restore(source, copy, tmp_path, option)
     assert copy.sql(EVENTS) == source.sql(EVENTS)
-    assert copy.sql("TABLE outbox.topic_options") == [("orders.*", None, "skip", None)]
+    assert copy.sql("TABLE outbox.topic_options") == [("orders.*", None, "skip", None, None)]
 
     session, warnings = copy.connect(), []
     session.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
