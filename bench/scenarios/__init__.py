@@ -5,9 +5,11 @@ from collections.abc import Callable
 from bench.lab import Lab
 from bench.report import Report
 from bench.scenarios import (
+    avro,
     big_transaction,
     capture,
     drain,
+    exactly_once,
     held_snapshot,
     hot_key,
     latency,
@@ -26,4 +28,6 @@ ALL: dict[str, Callable[[Lab, Report], None]] = {
     "held-snapshot": held_snapshot.run,
     "big-transaction": big_transaction.run,
     "capture": capture.run,
+    "exactly-once": exactly_once.run,
+    "avro": avro.run,
 }
