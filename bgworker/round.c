@@ -110,6 +110,9 @@ start_job(Round *round, JobKind kind, Producer *user)
 static void
 give_up_producer(Round *round)
 {
+	/* Consumers wait for as long as that stays open. */
+	if (round->intent.role != PRODUCER_PROBE && (round->phase == PHASE_OPEN || round->phase == PHASE_SEALED))
+		round->wanted = true;
 	producer_retire(round->producer);
 	round->producer->closed = true;
 	round->producer->users--;

@@ -230,15 +230,16 @@ class Kafka:
             topic, list(ends), enable_partition_eof=True, fetch_queue_backoff_ms=10
         ) as consumer:
             while ends:
-                record = consumer.poll(30)
+                record = consumer.poll(60)
                 if record is None:
-                    raise TimeoutError(f"partitions {sorted(ends)} of {topic} gave no record for 30 s")
+                    raise TimeoutError(f"partitions {sorted(ends)} of {topic} gave no record for 60 s")
                 partition, offset, error = record.partition() or 0, record.offset() or 0, record.error()
                 if error and error.code() != KafkaError._PARTITION_EOF:
                     raise KafkaException(error)
-                if error or offset >= ends.get(partition, 0):
+                # An earlier end is that of the stable records: a transaction is open there.
+                if offset >= ends.get(partition, 0):
                     ends.pop(partition, None)
-                else:
+                elif not error:
                     yield record
 
     # Logins and permissions, with `secure`
