@@ -8,6 +8,7 @@
 #include "access/xlog.h"
 #include "commands/trigger.h"
 #include "utils/inval.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "backend/buffer.h"
@@ -47,6 +48,8 @@ write_events(bool preparing)
 	written = true;
 	if (buffer_count() > 0)
 	{
+		/* A procedure's COMMIT runs in memory that outlasts the transaction. */
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 		LogWriter *writer;
 
 		/* TOAST needs a snapshot. */
@@ -56,6 +59,7 @@ write_events(bool preparing)
 		buffer_visit(append_tuples, writer);
 		log_writer_close(writer);
 		PopActiveSnapshot();
+		MemoryContextSwitchTo(caller);
 	}
 	buffer_close_file();
 }

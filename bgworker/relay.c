@@ -5,6 +5,7 @@
 
 #include "bgworker/changes.h"
 #include "bgworker/dispatch.h"
+#include "bgworker/doze.h"
 #include "bgworker/evacuate.h"
 #include "bgworker/expiry.h"
 #include "bgworker/fence.h"
@@ -213,6 +214,7 @@ run_cycle(Relay *relay)
 	heed_interrupts(relay);
 	health_tend();
 	hear_from_kafka();
+	doze_decide(may_publish(relay) && health_is_up());
 	if (may_publish(relay) && !is_leaving(relay))
 	{
 		relay->wind_down_until = NEVER;

@@ -7,6 +7,7 @@
 
 #include "bgworker/process.h"
 #include "bgworker/relay.h"
+#include "bgworker/doze.h"
 #include "store/catalog.h"
 #include "store/shared.h"
 
@@ -57,6 +58,7 @@ leave_post(int code, Datum argument)
 {
 	Database *database = shared_own_database();
 
+	doze_end();
 	SpinLockAcquire(&database->mutex);
 	database->relay_pid = 0;
 	database->relay_latch = NULL;

@@ -27,23 +27,24 @@ typedef enum Phase
 
 typedef struct Round
 {
-	Phase phase;
-	bool wanted;
-	int32 wanted_slot; /* of the stalled partition that has waited longest for a probe */
-	Millis wanted_since;
 	Producer *producer;
 	Topic *only_topic;
 	Millis ready_at;
 	Millis opened_at;
 	Millis retry_at;
-	Intent intent;
-	XLogRecPtr intent_fence; /* invalid until it is saved */
 	RoundJob job;
+	XLogRecPtr intent_fence; /* invalid until it is saved */
+	Intent intent;
+	Phase phase;
 
-	bool in_doubt;	   /* the intent may have committed */
-	Producer *doubter; /* whose flights it covers; NULL for an earlier relay's */
+	Millis wanted_since; /* the last probe of the stalled partition that has waited longest */
+	int32 wanted_slot;
+	bool wanted;
+
+	bool in_doubt; /* the intent may have committed */
 	bool verdict_known;
 	bool verdict;
+	Producer *doubter; /* whose flights it covers; NULL for an earlier relay's */
 } Round;
 
 static bool exactly_once;

@@ -35,6 +35,7 @@ initialize(void)
 		for (int signal = 0; signal < SIGNAL_COUNT; signal++)
 			pg_atomic_init_u64(&shared->databases[i].signals[signal], 0);
 		pg_atomic_init_u64(&shared->databases[i].probe_answered, 0);
+		pg_atomic_init_u32(&shared->databases[i].dozing, false);
 		SpinLockInit(&shared->databases[i].mutex);
 	}
 	for (int i = 0; i < compat_max_backends(); i++)
@@ -158,6 +159,8 @@ shared_signal(Database *database, Signal signal)
 	/* Read without the mutex: a leaving relay wakes the launcher, which then sees the counter. */
 	Latch *latch = *(Latch *volatile *) &database->relay_latch;
 
+	if (signal == SIGNAL_COMMIT && pg_atomic_read_u32(&database->dozing))
+		return raised;
 	if (latch != NULL)
 		SetLatch(latch);
 	else

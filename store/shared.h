@@ -71,6 +71,7 @@ typedef struct Database
 	Oid oid; /* InvalidOid while the entry is free */
 	pg_atomic_uint64 signals[SIGNAL_COUNT];
 	pg_atomic_uint64 probe_answered;
+	pg_atomic_uint32 dozing; /* the relay wants no wake-up for a commit */
 
 	slock_t mutex;
 	int relay_pid;

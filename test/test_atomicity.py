@@ -96,3 +96,20 @@ def test_a_large_transaction_takes_little_memory_and_arrives_in_order(db, kafka,
     db.drain(timeout=120)
 
     assert [int(record.value()) for record in kafka.scan(name)] == list(range(1, count + 1))
+
+
+def test_a_procedure_that_commits_in_a_loop_keeps_no_memory(db):
+    db.sql("SET synchronous_commit = off")
+    db.sql("SELECT outbox.pause()")
+    db.sql("""
+        CREATE PROCEDURE run(INOUT grown bigint) LANGUAGE plpgsql AS $$
+        BEGIN
+            FOR n IN 1..5000 LOOP
+                PERFORM outbox.emit('t', 'x');
+                COMMIT;
+                IF n IN (100, 5000) THEN
+                    SELECT sum(used_bytes) - grown INTO grown FROM pg_backend_memory_contexts;
+                END IF;
+            END LOOP;
+        END $$""")
+    assert db.value("CALL run(0)") < 500_000
