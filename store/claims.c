@@ -1,11 +1,13 @@
-/* Only a database's one consumer writes claims that have a topic, so a look and an insert cannot race. */
+/*
+ * Only a database's one consumer writes claims that have a topic, so there is no rival to wait for.
+ * Duplicates are rare, so it inserts first and takes the row back if the index objects, which saves a search.
+ */
 #include "compat.h"
 
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 
 #include "store/catalog.h"
@@ -21,13 +23,9 @@ typedef enum ClaimColumn
 	CLAIM_TIME
 } ClaimColumn;
 
-#define KEY_COLUMNS CLAIM_TIME
-
 struct Claims
 {
 	Relation table;
-	Relation index;
-	IndexScanDesc scan;
 	EState *executor;
 	ResultRelInfo *target;
 	TupleTableSlot *row;
@@ -40,8 +38,6 @@ claims_open(const char *subscription)
 	Claims *claims = palloc(sizeof(Claims));
 
 	claims->table = table_open(catalog_relation("claims"), RowExclusiveLock);
-	claims->index = index_open(catalog_relation("claims_pkey"), RowExclusiveLock);
-	claims->scan = index_beginscan(claims->table, claims->index, SnapshotSelf, NULL, KEY_COLUMNS, 0);
 	claims->executor = CreateExecutorState();
 	claims->target = makeNode(ResultRelInfo);
 	InitResultRelInfo(claims->target, claims->table, 0, NULL, 0);
@@ -68,22 +64,6 @@ identity_of(const Message *message)
 							   CStringGetTextDatum("hex"));
 }
 
-static bool
-is_taken(Claims *claims, const Datum *values)
-{
-	/* The scan keeps some of what it allocates, and the caller's memory lasts for one message. */
-	MemoryContext caller = MemoryContextSwitchTo(claims->executor->es_query_cxt);
-	ScanKeyData keys[KEY_COLUMNS];
-	bool found;
-
-	for (int i = 0; i < KEY_COLUMNS; i++)
-		ScanKeyInit(&keys[i], (AttrNumber) (i + 1), BTEqualStrategyNumber, F_TEXTEQ, values[i]);
-	index_rescan(claims->scan, keys, KEY_COLUMNS, NULL, 0);
-	found = index_getnext_slot(claims->scan, ForwardScanDirection, claims->row);
-	MemoryContextSwitchTo(caller);
-	return found;
-}
-
 /* False for a duplicate. A message without an id has none. */
 bool
 claims_take(Claims *claims, const char *topic, const Message *message)
@@ -92,20 +72,23 @@ claims_take(Claims *claims, const char *topic, const Message *message)
 					  [CLAIM_TOPIC] = CStringGetTextDatum(topic),
 					  [CLAIM_TIME] = TimestampTzGetDatum(GetCurrentTimestamp())};
 	TupleTableSlot *row = claims->row;
+	bool is_duplicate = false;
 
 	if (message->id.data == NULL)
 		return true;
 	values[CLAIM_MESSAGE_ID] = identity_of(message);
-	if (is_taken(claims, values))
-		return false;
-	ExecClearTuple(row);
 	memcpy(row->tts_values, values, sizeof(values));
 	memset(row->tts_isnull, false, lengthof(values) * sizeof(bool));
 	ExecStoreVirtualTuple(row);
 	simple_table_tuple_insert(claims->table, row);
-	ExecInsertIndexTuples(claims->target, row, claims->executor, false, false, NULL, NIL, false);
+	ExecInsertIndexTuples(claims->target, row, claims->executor, false, true, &is_duplicate, NIL, false);
+	if (is_duplicate)
+	{
+		CommandCounterIncrement();
+		simple_table_tuple_delete(claims->table, &row->tts_tid, GetActiveSnapshot());
+	}
 	ExecClearTuple(row);
-	return true;
+	return !is_duplicate;
 }
 
 void
@@ -114,7 +97,5 @@ claims_close(Claims *claims)
 	ExecDropSingleTupleTableSlot(claims->row);
 	ExecCloseIndices(claims->target);
 	FreeExecutorState(claims->executor);
-	index_endscan(claims->scan);
-	index_close(claims->index, NoLock);
 	table_close(claims->table, NoLock);
 }

@@ -12,9 +12,9 @@ from bench.events import Events
 from bench.lab import Lab, progress
 from bench.report import RATE, Report, Target
 from bench.systems.outbox import open_outbox
+from bench.throughput import SAMPLE_INTERVAL
 from harness.database import Database
 from harness.postgres import Connection
-from harness.waiting import wait_for
 
 MEASURE = "Consuming a backlog"
 SUBJECT = "subscription"
@@ -73,9 +73,14 @@ def subscription(lab: Lab, database: Database, events: Events) -> float:
 
     database.sql(HANDLER)
     database.sql("SELECT outbox.subscribe('bench', ARRAY[%s], 'receive')", [events.topic])
-    before = wait_for(done, PATIENCE)
-    first = time.monotonic(), before
-    wait_for(lambda: done() == events.count, PATIENCE)
+    first: tuple[float, int] | None = None
+    deadline = time.monotonic() + PATIENCE
+    while (count := done()) < events.count:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"the subscription stopped at {count:,} of {events.count:,} events")
+        if count and not first:
+            first = time.monotonic(), count
+        time.sleep(SAMPLE_INTERVAL)
     return _rate(first, events)
 
 
