@@ -884,6 +884,13 @@ CREATE FUNCTION outbox.metrics() RETURNS text
             ('topic_published_bytes_total', 'counter', 'Size of the acknowledged events.', published_bytes),
             ('topic_lag_seconds', 'gauge', 'Age of the oldest pending event of the topic.',
              coalesce(extract(epoch FROM lag), 0))) m (name, type, help, value)
+        UNION ALL
+        SELECT m.name, type, help, format(',subscription="%s"', s.name), value FROM outbox.subscriptions s, LATERAL (VALUES
+            ('subscription_up', 'gauge', '1 while the subscription handles messages.',
+             (state IN ('running', 'degraded'))::integer),
+            ('subscription_lag_messages', 'gauge', 'Offsets that the subscription has yet to read.', coalesce(lag, 0)),
+            ('subscription_failed_messages', 'gauge', 'Messages of the subscription that need an operator.', failed)
+        ) m (name, type, help, value)
     )
     SELECT string_agg(family, '' ORDER BY name) FROM (
         SELECT name, format(E'# HELP outbox_%1$s %2$s\n# TYPE outbox_%1$s %3$s\n', name, help, type)
@@ -1139,11 +1146,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._save_offsets IS 'Internal: records how far a subscription has come';
 
--- The table of held messages grows and empties faster than its statistics follow, hence the planner settings.
+-- The table of held messages grows and empties faster than its statistics follow. The setting, and a range
+-- where an equality would do, keep the planner to the lane index.
 CREATE FUNCTION outbox._held_among(of_name text, lanes bigint[]) RETURNS SETOF integer
     LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
     SELECT l.n::integer FROM unnest(lanes) WITH ORDINALITY l (lane, n)
-    WHERE (SELECT h.lane FROM outbox.held h WHERE subscription = of_name AND h.lane = l.lane LIMIT 1) IS NOT NULL
+    WHERE (SELECT h.lane FROM outbox.held h WHERE subscription = of_name AND h.lane BETWEEN l.lane AND l.lane
+           ORDER BY h.lane LIMIT 1) IS NOT NULL
 $$;
 COMMENT ON FUNCTION outbox._held_among IS 'Internal: numbers the lanes that have a held message';
 
@@ -1160,8 +1169,8 @@ CREATE FUNCTION outbox._due_held(of_name text, most integer)
         LATERAL (SELECT head.position, head.size
                  UNION ALL
                  (SELECT h.position, h.size FROM outbox.held h
-                  WHERE head.state = 'blocked' AND subscription = of_name AND h.lane = head.lane AND h.position > head.position
-                  ORDER BY h.position LIMIT most / (SELECT count(*) FROM heads))) l
+                  WHERE head.state = 'blocked' AND subscription = of_name AND h.lane BETWEEN head.lane AND head.lane
+                  ORDER BY h.lane, h.position OFFSET 1 LIMIT most / (SELECT count(*) FROM heads))) l
     )
     SELECT h.position, state = 'discarded', (message).topic, (message).partition, (message)."offset",
            (message).created_at, record_key, coalesce(record_value, (message).payload_bytes), record_headers
@@ -1180,8 +1189,8 @@ BEGIN
     SELECT array_agg(DISTINCT lane) INTO lanes FROM gone;
     UPDATE outbox.held SET next_attempt_at = now()
     WHERE subscription = of_name AND state = 'blocked' AND position = ANY (ARRAY(
-        SELECT (SELECT h.position FROM outbox.held h WHERE subscription = of_name AND h.lane = l.lane
-                ORDER BY h.position LIMIT 1)
+        SELECT (SELECT h.position FROM outbox.held h WHERE subscription = of_name AND h.lane BETWEEN l.lane AND l.lane
+                ORDER BY h.lane, h.position LIMIT 1)
         FROM unnest(lanes) l (lane)));
 END $$;
 COMMENT ON FUNCTION outbox._release_held IS 'Internal: removes held messages, and makes the next of each lane due';
@@ -1203,7 +1212,8 @@ BEGIN
         RETURN;
     END IF;
     UPDATE outbox.held h
-    SET (state, attempts, next_attempt_at, changed_at, error_code, last_error) = (
+    SET message = m, record_value = nullif(value, m.payload_bytes), -- its schema may be known only now
+        (state, attempts, next_attempt_at, changed_at, error_code, last_error) = (
         SELECT CASE WHEN last THEN 'failed' ELSE 'retrying' END, h.attempts + 1,
                CASE WHEN NOT last THEN clock_timestamp() + outbox._backoff(h.attempts + 1) END, now(), code, error
         FROM (SELECT h.attempts + 1 >= coalesce(s.max_attempts, current_setting('outbox.max_attempts')::integer) AS last) judged)
@@ -1288,6 +1298,9 @@ BEGIN
         RAISE invalid_function_definition USING MESSAGE = format('%s cannot be a handler', handler),
             DETAIL = 'A handler is a function that takes one outbox.message, returns no set, and is not temporary.';
     END IF;
+    -- A dump leaves out the subscriptions of dropped roles, but not their rows.
+    DELETE FROM outbox.offsets WHERE subscription = new_name AND subscription NOT IN (SELECT name FROM outbox.subscribers);
+    DELETE FROM outbox.held WHERE subscription = new_name AND subscription NOT IN (SELECT name FROM outbox.subscribers);
     INSERT INTO outbox.subscribers AS s
     VALUES (new_name, ARRAY(SELECT DISTINCT unnest(new_topics) ORDER BY 1), h.handler_schema, h.handler_name, caller,
             callers_path, new_timeout, new_max_attempts, new_avro, new_paused, outbox._origin(), clock_timestamp())

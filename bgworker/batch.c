@@ -196,7 +196,7 @@ note_lock(const Datum *row, const bool *nulls, void *any_held)
 static void
 note_registry_problem(Places *places)
 {
-	if (batch.lacks_schema || batch.done > 0)
+	if (batch.lacks_schema || batch.done > 0 || batch.failed)
 		places_note_error(places, places_get(places, "", WHOLE_TOPIC),
 						  batch.lacks_schema ? writer_schemas_problem() : "");
 }

@@ -40,3 +40,15 @@ outbox_topic:
     - published_events_total: {usage: COUNTER, description: Events that the topic acknowledged.}
     - published_bytes_total: {usage: COUNTER, description: Size of the acknowledged events.}
     - lag_seconds: {usage: GAUGE, description: Age of the oldest pending event of the topic.}
+
+outbox_subscription:
+  query: |
+    SELECT current_database() AS database, name AS subscription, (state IN ('running', 'degraded'))::integer AS up,
+           coalesce(lag, 0) AS lag_messages, failed AS failed_messages
+    FROM outbox.subscriptions
+  metrics:
+    - database: {usage: LABEL, description: The database.}
+    - subscription: {usage: LABEL, description: The subscription.}
+    - up: {usage: GAUGE, description: 1 while the subscription handles messages.}
+    - lag_messages: {usage: GAUGE, description: Offsets that the subscription has yet to read.}
+    - failed_messages: {usage: GAUGE, description: Messages of the subscription that need an operator.}

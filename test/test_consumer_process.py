@@ -1,5 +1,7 @@
 """The consumer runs only where it is needed, and is in nobody's way."""
 
+import socket
+
 import pytest
 
 from harness.database import Database
@@ -66,6 +68,21 @@ def test_a_template_copy_consumes_nothing_until_it_is_resumed(db, new_db, kafka,
     ]
     copy.sql("SELECT outbox.resume()")
     wait_for_payloads(copy, [1])
+
+
+def test_a_reload_with_other_brokers_takes_effect(own_db, kafka, topic):
+    db, name = own_db, topic()
+    subscribe(db, name)
+    produce(kafka, name, [{"value": "1"}])
+    wait_for_payloads(db, [1])
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        db.cluster.configure(outbox_bootstrap_servers=f"127.0.0.1:{closed.getsockname()[1]}")
+        wait_for_subscription(db, "broker_unavailable")
+    produce(kafka, name, [{"value": "2"}])
+    db.cluster.configure(outbox_bootstrap_servers=None)
+    wait_for_payloads(db, [1, 2])
+    wait_for_subscription(db, "running")
 
 
 def test_a_standby_takes_over_after_a_shutdown_inside_a_handler(own_db, topic):

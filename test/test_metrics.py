@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.java import listener_port
+from harness.subscriber import subscribe
 from harness.waiting import wait_for
 
 MONITORING = Path(__file__).parents[1] / "monitoring"
@@ -21,6 +22,7 @@ SIZE = len("k") + 100 + ID_HEADER
 def topics(db, topic):
     """Three events are published to the first. For the second, one has failed and two wait behind it."""
     good, small = topic(), topic(max_message_bytes=1000)
+    subscribe(db, good, ", paused => true")
     emit = (
         "SELECT outbox.emit(%s, repeat('x', %s), key => 'k', max_attempts => 1) FROM generate_series(1, %s)"
     )

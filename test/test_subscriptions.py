@@ -81,6 +81,7 @@ def test_a_failure_holds_only_its_key_until_it_is_retried_or_discarded(db, topic
     wait_for_rows(db, FAILURES + " ORDER BY 1", failed)
     wait_for_payloads(db, [0, 1, 4, 8])
     wait_for_rows(db, "SELECT state, lag, failed, blocked FROM outbox.subscriptions", [("degraded", 0, 2, 3)])
+    assert 'subscription="s"} 2\n' in db.value("SELECT outbox.metrics()")
 
     db.sql("DELETE FROM refused WHERE payload <> '5'")
     assert db.value("SELECT outbox.inbox_retry('s', %s)", [str(ids[2])]) == 1
