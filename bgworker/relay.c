@@ -200,6 +200,8 @@ activity(const Relay *relay)
 		return "fenced by another server";
 	if (!health_is_up())
 		return "waiting for Kafka";
+	if (!round_is_idle() && window_is_empty())
+		return "asking Kafka how an earlier transaction ended";
 	if (fence_is_waiting() && !window_is_empty())
 		return "waiting for a synchronous standby";
 	return window_is_empty() ? NULL : "publishing";

@@ -61,6 +61,12 @@ fault_of(rd_kafka_resp_err_t error)
 		case RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH:
 		case RD_KAFKA_RESP_ERR_INVALID_PRODUCER_ID_MAPPING:
 		case RD_KAFKA_RESP_ERR_PRODUCER_FENCED:
+		case RD_KAFKA_RESP_ERR_INVALID_TXN_STATE:
+		case RD_KAFKA_RESP_ERR_CONCURRENT_TRANSACTIONS:
+		case RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
+		case RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS:
+		case RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE:
+		case RD_KAFKA_RESP_ERR_NOT_COORDINATOR:
 		case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
 		case RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE:
 		case RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION:
@@ -282,10 +288,12 @@ review_commit_flights(const Producer *producer)
 	}
 }
 
-/* A denial names no topic, so each is then tried in a transaction of its own. */
-void
+/* A denial names no topic, so each is then tried in a transaction of its own. True if an event or a topic is
+ * at fault. */
+bool
 review_abort_flights(const Producer *producer, rd_kafka_resp_err_t cause, bool one_topic)
 {
+	bool explained = cause == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
 	ListCell *cell;
 
 	foreach(cell, partitions_flying_with(producer))
@@ -299,8 +307,10 @@ review_abort_flights(const Producer *producer, rd_kafka_resp_err_t cause, bool o
 			if (one_topic)
 				entry_in_stage(dlist_head_node(&partition->flight))->answer = cause;
 		}
+		explained |= examine_flight(partition).fault > FAULT_OF_CLIENT;
 		land(partition);
 	}
+	return explained;
 }
 
 /* A transaction's flights land when its round ends, unless its producer is given up first. */

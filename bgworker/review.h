@@ -13,7 +13,7 @@ typedef struct FlightSummary
 
 extern FlightSummary review_summarize_flights(const Producer *producer);
 extern void review_commit_flights(const Producer *producer);
-extern void review_abort_flights(const Producer *producer, rd_kafka_resp_err_t cause, bool one_topic);
+extern bool review_abort_flights(const Producer *producer, rd_kafka_resp_err_t cause, bool one_topic);
 extern void review_note_answer(void *flying_entry, rd_kafka_resp_err_t answer);
 extern void review_partitions(void);
 

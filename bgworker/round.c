@@ -13,6 +13,7 @@
 #define LARGEST_ROUND_BYTES (INT64CONST(14) * 1024 * 1024)
 #define CLEAR_AFTER_MS 1000
 #define TRANSACTIONAL_IDS 16
+#define MOST_RESUMPTIONS 4
 #define PROBE_TURN_MS 3000
 #define PROBE_HANDOVER_MS 100
 
@@ -36,6 +37,8 @@ typedef struct Round
 	XLogRecPtr intent_fence; /* invalid until it is saved */
 	Intent intent;
 	Phase phase;
+	int resumptions; /* of a slow initialization */
+	bool initialized;
 
 	Millis wanted_since; /* the last probe of the stalled partition that has waited longest */
 	int32 wanted_slot;
@@ -176,7 +179,8 @@ round_producer(ProducerRole role, Partition *partition)
 	if (role == PRODUCER_PROBE && !is_turn_to_probe(round, partition))
 		return NULL;
 	round->wanted |= role != PRODUCER_PROBE;
-	if (round->phase == PHASE_READY && !round->producer->retired && round->producer->flights == 0)
+	if (round->phase == PHASE_READY && !round->producer->retired && round->producer->flights == 0 &&
+		timer_due(round->retry_at))
 		begin(round, topic);
 	if (round->phase != PHASE_OPEN || round->producer->retired ||
 		round->only_topic != (topic->suspected ? topic : NULL))
@@ -200,6 +204,7 @@ warm_up(Round *round)
 		return;
 	round->wanted = false;
 	round->producer->users++;
+	round->resumptions = 0;
 	round->phase = PHASE_READY;
 	start_job(round, JOB_INITIALIZE, round->producer);
 }
@@ -208,7 +213,7 @@ static void
 note_committed(Round *round, Producer *producer)
 {
 	review_commit_flights(producer);
-	round_trouble_end(round->intent.role);
+	round_trouble_end();
 	committed_at = timer_now;
 }
 
@@ -227,46 +232,82 @@ end_doubt(Round *round, bool committed)
 }
 
 static void
-job_succeeded(Round *round)
+read_token(Round *round)
 {
-	Producer *reader;
+	Producer *reader = producer_create_reader(round->job.group, NULL, 0);
 
-	if (round->job.kind == JOB_COMMIT || round->job.kind == JOB_READ_TOKEN)
-		end_doubt(round, round->job.kind == JOB_COMMIT || round->job.token_matches);
-	if (round->job.kind != JOB_INITIALIZE || !round->in_doubt)
-		return;
-	reader = producer_create_reader(round->job.group, NULL, 0);
 	if (reader != NULL)
 		start_job(round, JOB_READ_TOKEN, reader);
 	else
 		give_up_producer(round);
 }
 
+/* A probe is expected to fail, unless everything waits for its verdict. */
 static void
-job_failed(Round *round)
+note_trouble(Round *round, rd_kafka_resp_err_t error, const char *text)
 {
-	const RoundJob *job = &round->job;
+	if (round->intent.role != PRODUCER_PROBE || round->in_doubt)
+		round->retry_at = timer_now + round_trouble_note(error, text);
+}
 
-	if (job->kind == JOB_COMMIT && !job->may_have_committed)
-		end_doubt(round, false);
-	/* A transaction that touched a stalled partition cannot end, and its id is of no use until it has. */
-	if (job->kind == JOB_INITIALIZE && job->error == RD_KAFKA_RESP_ERR_CONCURRENT_TRANSACTIONS &&
-		!round->in_doubt && round->intent.role != PRODUCER_PROBE && health_is_up())
-		round->intent.slot = (round->intent.slot + 1) % TRANSACTIONAL_IDS;
-	round->retry_at = timer_now + round_trouble_note(round->intent.role, job->error, job->error_text);
+static void
+fail(Round *round)
+{
+	note_trouble(round, round->job.error, round->job.error_text);
 	give_up_producer(round);
+}
+
+static void
+finish_initializing(Round *round)
+{
+	/* A transaction that touched a stalled partition cannot end, and its id is of no use until it has. */
+	bool id_is_stuck = round->job.error == RD_KAFKA_RESP_ERR_CONCURRENT_TRANSACTIONS;
+
+	round->initialized = round->job.error == RD_KAFKA_RESP_ERR_NO_ERROR;
+	/* Kafka withholds an offset until its transaction has ended, so even a stuck id gives a sound verdict. */
+	if (round->in_doubt && (round->initialized || id_is_stuck))
+		read_token(round);
+	else if (round->initialized)
+		return;
+	else if (id_is_stuck)
+	{
+		if (round->intent.role != PRODUCER_PROBE)
+			round->intent.slot = (round->intent.slot + 1) % TRANSACTIONAL_IDS;
+		fail(round);
+	}
+	else if (round->job.resumable && !round->producer->retired && round->resumptions++ < MOST_RESUMPTIONS)
+	{
+		note_trouble(round, round->job.error, round->job.error_text);
+		start_job(round, JOB_INITIALIZE, round->producer);
+	}
+	else
+		fail(round);
 }
 
 static void
 finish_job(Round *round)
 {
+	const RoundJob *job = &round->job;
+	bool succeeded = job->error == RD_KAFKA_RESP_ERR_NO_ERROR;
+
 	round->phase = PHASE_READY;
 	round->ready_at = timer_now;
-	if (round->job.error == RD_KAFKA_RESP_ERR_NO_ERROR)
-		job_succeeded(round);
-	else
-		job_failed(round);
 	timer_run_again();
+	if (job->kind == JOB_INITIALIZE)
+	{
+		finish_initializing(round);
+		return;
+	}
+	if (job->kind == JOB_COMMIT && (succeeded || !job->may_have_committed))
+		end_doubt(round, succeeded);
+	if (job->kind == JOB_READ_TOKEN && succeeded)
+		end_doubt(round, job->token_matches);
+	if (job->error == RD_KAFKA_RESP_ERR__FENCED)
+		round_trouble_note_fenced(round->opened_at);
+	if (!succeeded)
+		fail(round);
+	else if (!round->initialized)
+		give_up_producer(round);
 }
 
 static void
@@ -288,7 +329,8 @@ abort_round(Round *round)
 	/* Beginning fails now, with the error that spoilt the open transaction. */
 	rd_kafka_error_t *cause = rd_kafka_begin_transaction(round->producer->client);
 
-	review_abort_flights(round->producer, rd_kafka_error_code(cause), round->only_topic != NULL);
+	if (!review_abort_flights(round->producer, rd_kafka_error_code(cause), round->only_topic != NULL))
+		note_trouble(round, rd_kafka_error_code(cause), rd_kafka_err2str(rd_kafka_error_code(cause)));
 	if (cause != NULL)
 		rd_kafka_error_destroy(cause);
 	round->phase = PHASE_READY;
@@ -301,10 +343,11 @@ end_if_due(Round *round)
 {
 	FlightSummary flights = review_summarize_flights(round->producer);
 
+	if (!flights.answered)
+		return;
 	if (flights.failed || round->producer->flights == 0)
 	{
-		if (flights.answered)
-			abort_round(round);
+		abort_round(round);
 		return;
 	}
 	if (round->intent_fence == InvalidXLogRecPtr)
@@ -312,7 +355,7 @@ end_if_due(Round *round)
 	if (round->intent_fence == InvalidXLogRecPtr)
 		return;
 	fence_require(round->intent_fence);
-	if (fence_advance() < round->intent_fence || !flights.answered)
+	if (fence_advance() < round->intent_fence)
 		return;
 	start_job(round, JOB_COMMIT, round->producer);
 	if (round->phase != PHASE_WORKING)
@@ -329,8 +372,8 @@ tend(Round *round, bool more_to_read)
 		finish_job(round);
 	if (round->phase != PHASE_WORKING && round->producer != NULL && round->producer->retired)
 	{
-		round_trouble_note_retirement(round->producer,
-									  round->phase == PHASE_READY ? timer_now : round->opened_at);
+		if (rd_kafka_fatal_error(round->producer->client, NULL, 0) == RD_KAFKA_RESP_ERR__FENCED)
+			round_trouble_note_fenced(round->phase == PHASE_READY ? timer_now : round->opened_at);
 		give_up_producer(round);
 	}
 	if (round->phase == PHASE_SEALED && round->intent.role == PRODUCER_PROBE &&

@@ -4,7 +4,7 @@
 #include "bgworker/wakeup.h"
 
 #define JOB_TIMEOUT_MS 3000
-#define COMMIT_TIMEOUT_MS 10000
+#define LONG_TIMEOUT_MS 10000
 
 static bool
 succeeds(RoundJob *job, rd_kafka_error_t *error)
@@ -12,6 +12,7 @@ succeeds(RoundJob *job, rd_kafka_error_t *error)
 	if (error == NULL)
 		return true;
 	job->error = rd_kafka_error_code(error);
+	job->resumable = rd_kafka_error_is_retriable(error);
 	strlcpy(job->error_text, rd_kafka_error_string(error), sizeof(job->error_text));
 	rd_kafka_error_destroy(error);
 	return false;
@@ -37,10 +38,10 @@ commit(RoundJob *job)
 	offsets->elems[0].metadata = rd_kafka_mem_malloc(NULL, TOKEN_LENGTH);
 	offsets->elems[0].metadata_size = TOKEN_LENGTH;
 	memcpy(offsets->elems[0].metadata, job->intent.token, TOKEN_LENGTH);
-	if (succeeds(job, rd_kafka_send_offsets_to_transaction(job->client, offsets, group, COMMIT_TIMEOUT_MS)))
+	if (succeeds(job, rd_kafka_send_offsets_to_transaction(job->client, offsets, group, LONG_TIMEOUT_MS)))
 	{
 		job->may_have_committed = true;
-		succeeds(job, rd_kafka_commit_transaction(job->client, COMMIT_TIMEOUT_MS));
+		succeeds(job, rd_kafka_commit_transaction(job->client, LONG_TIMEOUT_MS));
 	}
 	rd_kafka_topic_partition_list_destroy(offsets);
 	rd_kafka_consumer_group_metadata_destroy(group);
@@ -52,7 +53,7 @@ read_token(RoundJob *job)
 	rd_kafka_topic_partition_list_t *offsets = token_place(job);
 	const rd_kafka_topic_partition_t *found;
 
-	job->error = rd_kafka_committed(job->client, offsets, JOB_TIMEOUT_MS);
+	job->error = rd_kafka_committed(job->client, offsets, LONG_TIMEOUT_MS);
 	found = &offsets->elems[0];
 	if (job->error == RD_KAFKA_RESP_ERR_NO_ERROR)
 		job->error = found->err;

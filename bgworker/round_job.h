@@ -27,6 +27,7 @@ typedef struct RoundJob
 
 	rd_kafka_resp_err_t error;
 	char error_text[ERROR_TEXT_SIZE];
+	bool resumable; /* by the same call on the same client */
 	bool may_have_committed;
 	bool token_matches;
 } RoundJob;

@@ -22,9 +22,12 @@ is_denial(rd_kafka_resp_err_t error)
 		   error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
 }
 
-static void
-note_fenced(void)
+void
+round_trouble_note_fenced(Millis opened_at)
 {
+	/* The brokers also fence a producer whose transaction has timed out. */
+	if (timer_now - opened_at >= TRANSACTION_TIMEOUT_MS)
+		return;
 	if (first_fenced_at + FENCINGS_COUNT_FOR_MS < timer_now)
 	{
 		first_fenced_at = timer_now;
@@ -37,14 +40,12 @@ note_fenced(void)
 							   "stop one of them, then run SELECT pg_reload_conf() on the other");
 }
 
-/* Returns how long to wait before trying again. A probe is expected to fail. */
+/* Returns how long to wait before trying again. */
 Millis
-round_trouble_note(ProducerRole role, rd_kafka_resp_err_t error, const char *text)
+round_trouble_note(rd_kafka_resp_err_t error, const char *text)
 {
 	health_doubt();
-	if (error == RD_KAFKA_RESP_ERR__FENCED)
-		note_fenced();
-	if (role == PRODUCER_PROBE || !health_is_up())
+	if (!health_is_up())
 		return 0;
 	if (is_denial(error))
 		report_transaction_error(
@@ -59,20 +60,9 @@ round_trouble_note(ProducerRole role, rd_kafka_resp_err_t error, const char *tex
 	return DELAY_WHILE_FAILING_MS;
 }
 
-/* The brokers also fence a producer whose transaction has timed out. */
 void
-round_trouble_note_retirement(const Producer *producer, Millis opened_at)
+round_trouble_end(void)
 {
-	if (rd_kafka_fatal_error(producer->client, NULL, 0) == RD_KAFKA_RESP_ERR__FENCED &&
-		timer_now - opened_at < TRANSACTION_TIMEOUT_MS)
-		note_fenced();
-}
-
-void
-round_trouble_end(ProducerRole role)
-{
-	if (role == PRODUCER_PROBE)
-		return;
 	failures = 0;
 	report_transaction_error(RELAY_RUNNING, NULL);
 }

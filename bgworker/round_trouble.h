@@ -4,8 +4,8 @@
 
 #include "bgworker/producer.h"
 
-extern Millis round_trouble_note(ProducerRole role, rd_kafka_resp_err_t error, const char *text);
-extern void round_trouble_note_retirement(const Producer *producer, Millis opened_at);
-extern void round_trouble_end(ProducerRole role);
+extern Millis round_trouble_note(rd_kafka_resp_err_t error, const char *text);
+extern void round_trouble_note_fenced(Millis opened_at);
+extern void round_trouble_end(void);
 
 #endif

@@ -74,6 +74,22 @@ def test_token_that_kafka_lacks_means_send_again(once, kafka, topic):
     wait_for(lambda: once.value("SELECT count(*) FROM outbox.intents") == 0)
 
 
+def test_old_intent_never_covers_adopted_events(db, new_db, kafka, topic, tmp_path):
+    name, dump, copy = topic(), str(tmp_path / "dump"), new_db()
+    db.sql("SELECT outbox.pause()")
+    emit_numbers(db, name, 1, 10)
+    db.cluster.run("pg_dump", "--data-only", f"--file={dump}", db.cluster.dsn(db.name))
+    copy.set("outbox.bootstrap_servers", "")
+    copy.sql("SELECT outbox._save_intent(0, 0, 'token', 't', '{}', '{}', 1, ARRAY[1, 1::bigint << 62], '{}')")
+    copy.cluster.run("psql", "--set=ON_ERROR_STOP=1", f"--file={dump}", copy.cluster.dsn(copy.name))
+    copy.sql("SELECT outbox.resume()")
+    wait_for(lambda: copy.value("SELECT bool_and(followed) FROM outbox.cursors"))
+
+    copy.set("outbox.bootstrap_servers", kafka.bootstrap)
+    copy.drain()
+    assert numbers_by_key(kafka.read_all(name)) == expected_numbers(1, 10)
+
+
 def test_switching_modes_under_load_repeats_nothing(db, kafka, topic):
     name = topic(partitions=2)
     for turn, mode in enumerate(["exactly_once", "at_least_once"] * 2):

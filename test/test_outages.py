@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka import KafkaError
 
 from harness.kafka import Kafka
-from harness.lanes import emit_numbers, expected_numbers, numbers_by_key
+from harness.lanes import emit_numbers, expected_numbers, numbers_by_key, values
 from harness.mock import MockKafka
 from harness.waiting import wait_for
 
@@ -76,6 +76,34 @@ def test_partition_below_its_minimum_replicas_holds_up_no_other(db, three_broker
     assert numbers_by_key(kafka.read_all(name), duplicates=True) == expected_numbers(1, 60_000, keys=2)
     assert no_attempt_was_spent(db)
     assert db.value("SELECT ok FROM outbox.check() WHERE name = 'partitions'") is True
+
+
+def test_crash_beside_a_sick_partition_leaves_exactly_once_publishing(own_db, three_brokers):
+    db, kafka = own_db, three_brokers
+    db.set("outbox.bootstrap_servers", kafka.bootstrap)
+    db.set("outbox.delivery", "exactly_once")
+    kafka.create_topic("sick", replicas=[[1, 2], [1, 3]], min_insync_replicas=2)
+    emit = "SELECT outbox.emit('sick', %s::text, partition => %s)"
+    db.sql(emit, ["first", 0])
+    db.drain()
+    # Keeps the cursor from being saved, and so the next transaction's intent from being cleared.
+    db.connect().execute("BEGIN; SELECT FROM outbox.topic_totals FOR UPDATE")
+    db.sql(emit, ["committed", 0])
+    kafka.read("sick", 2, partitions=[0])
+
+    kafka.stop(3)
+    try:
+        db.sql(emit, ["waits", 1])
+        wait_for(lambda: "takes no writes" in db.cluster.log())
+        db.cluster.crash_expected = True
+        db.cluster.restart("immediate")
+        db.close()
+        db.sql(emit, ["later", 0])
+        assert values(kafka.read("sick", 3, 90, [0])) == ["first", "committed", "later"]
+    finally:
+        kafka.start(3)
+    db.drain(60)
+    assert values(kafka.read_all("sick", [1])) == ["waits"]
 
 
 def test_discarded_event_stays_out_after_an_outage(db):

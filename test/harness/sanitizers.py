@@ -34,7 +34,10 @@ def pytest_configure() -> None:
     install.make = functools.partial(install.make, f"COPT={FLAGS}")
 
     server = install.bindir() / "postgres"
-    runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+    runtime = " ".join(
+        subprocess.check_output(["gcc", f"-print-file-name={library}"], text=True).strip()
+        for library in ("libasan.so", "libubsan.so")
+    )
     server.rename(server.with_suffix(".real"))
     starter, reports = _build_starter(server.parent), os.environ["SANITIZER_REPORTS"]
     server.write_text(WRAPPER.format(runtime=runtime, starter=starter, reports=reports))
