@@ -10,6 +10,7 @@
 #include "bgworker/batch.h"
 #include "bgworker/handler.h"
 #include "bgworker/health.h"
+#include "bgworker/mirror.h"
 #include "bgworker/process.h"
 #include "bgworker/report.h"
 #include "bgworker/wakeup.h"
@@ -101,6 +102,7 @@ run_cycle(void)
 	heed_interrupts();
 	health_tend();
 	producer_poll_all(NULL, health_note_error);
+	mirror_collect_answers();
 	schema_came = writer_schemas_tend();
 	subscriptions = subscriptions_get();
 	foreach(cell, subscriptions)

@@ -7,15 +7,13 @@
 #include "bgworker/feed.h"
 #include "bgworker/health.h"
 #include "bgworker/lookup.h"
+#include "bgworker/mirror.h"
 #include "bgworker/report.h"
 #include "bgworker/wakeup.h"
 #include "store/sql.h"
 
 #define MOST_BYTES (8 * 1024 * 1024)
 #define SURVEY_SPACING_MS 2000
-#define MIRROR_SPACING_MS 500
-/* Kafka forgets the offsets of a group that stays silent. */
-#define LONGEST_MIRROR_SPACING_MS 60000
 #define REOPEN_DELAY_MS 1000
 #define UNIX_EPOCH_MS ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * SECS_PER_DAY * 1000)
 
@@ -42,8 +40,7 @@ struct Feed
 	int surveyed; /* topics, in this round of lookups */
 	Millis survey_at;
 
-	uint64 mirrored_sum; /* of the offsets, which only grow */
-	Millis mirrored_at;
+	Mirror mirror;
 
 	MemoryContext arrival_memory;
 	List *arrivals;
@@ -118,7 +115,7 @@ open_reader(Feed *feed)
 		feed->topics[i].assigned = 0;
 	feed->surveyed = 0;
 	feed->survey_at = 0;
-	feed->mirrored_at = 0;
+	feed->mirror = (Mirror){0};
 }
 
 bool
@@ -317,33 +314,6 @@ note_progress(Feed *feed)
 	}
 }
 
-static void
-mirror(Feed *feed)
-{
-	rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(0);
-	uint64 sum = 0;
-	ListCell *cell;
-
-	foreach(cell, feed->places.all)
-	{
-		const Place *place = lfirst(cell);
-
-		if (place->next == UNKNOWN_OFFSET)
-			continue;
-		rd_kafka_topic_partition_list_add(list, place->topic, place->partition)->offset = place->next;
-		sum += (uint64) place->next + 1;
-	}
-	if (list->cnt > 0 && health_is_up() &&
-		timer_due(feed->mirrored_at +
-				  (sum != feed->mirrored_sum ? MIRROR_SPACING_MS : LONGEST_MIRROR_SPACING_MS)))
-	{
-		rd_kafka_commit(feed->reader->client, list, true);
-		feed->mirrored_sum = sum;
-		feed->mirrored_at = timer_now;
-	}
-	rd_kafka_topic_partition_list_destroy(list);
-}
-
 List *
 feed_poll(Feed *feed)
 {
@@ -357,7 +327,7 @@ feed_poll(Feed *feed)
 	if (feed->arrivals == NIL)
 		fill(feed);
 	note_progress(feed);
-	mirror(feed);
+	mirror_update(&feed->mirror, feed->reader, &feed->places);
 	return feed->arrivals;
 }
 

@@ -1,6 +1,7 @@
 """The consumer runs only where it is needed, and is in nobody's way."""
 
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,13 @@ from harness.waiting import wait_for
 
 CONSUMERS = "FROM pg_stat_activity WHERE backend_type = 'outbox consumer' AND datname = current_database()"
 EMIT = "SELECT outbox.emit(%s, %s::text)"
+
+
+def thread_names(threads):
+    try:
+        return [(thread / "comm").read_text().strip() for thread in threads.iterdir()]
+    except OSError:  # one has just ended
+        return []
 
 
 def stall_in_handler(db, name):
@@ -35,6 +43,19 @@ def test_a_stalled_handler_delays_no_publishing_and_can_be_terminated(db, kafka,
     wait_for_payloads(db, [1, 2])
     db.sql("SELECT outbox.unsubscribe('s')")
     wait_for_rows(db, f"SELECT {CONSUMERS}", [])
+
+
+def test_replaced_clients_end_their_threads(db, kafka, topic):
+    name = topic()
+    subscribe(db, name)
+    for count in range(1, 6):
+        db.sql("SELECT outbox.subscribe('s', ARRAY[%s], 'remember')", [name])
+        produce(kafka, name, [{"value": "1"}])
+        wait_for_payloads(db, [1] * count)
+
+    threads = Path(f"/proc/{db.value('SELECT pid FROM outbox.subscriptions')}/task")
+    # The subscription's client, and the one that watches the brokers.
+    wait_for(lambda: thread_names(threads).count("rdk:main") == 2, timeout=15)
 
 
 def test_a_database_is_dropped_under_a_running_handler(db, topic):

@@ -72,10 +72,13 @@ def test_money_and_stock_add_up_after_duplicates_and_a_crash(saga, kafka):
 
     saga.order.sql(PLACE, [FIRST, 1500])
     wait_for(lambda: saga.payment.value(f"SELECT true FROM payments WHERE order_id >= {FIRST}"))
+    # The lock makes sure that the crash finds orders half done.
+    saga.warehouse.connect().execute("BEGIN; LOCK stock")
     saga.order.sql(PLACE, [1501, LAST])
+    wait_for(lambda: saga.payment.value("SELECT true FROM payments WHERE order_id > 1500"))
     assert saga.order.value("SELECT count(*) FROM orders WHERE status = 'placed'") > 0
-    saga.close()
     saga.cluster.restart("immediate")
+    saga.close()
     wait_for(lambda: is_at_rest(saga, kafka), timeout=60)
     assert sum(service.value(REPLAY) for service in saga.services) > 4000
     wait_for(lambda: is_at_rest(saga, kafka), timeout=60)
