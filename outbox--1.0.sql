@@ -184,7 +184,8 @@ CREATE TABLE outbox.subscribers (
     avro           boolean NOT NULL,
     paused         boolean NOT NULL,
     origin         bigint NOT NULL,
-    changed_at     timestamptz NOT NULL
+    changed_at     timestamptz NOT NULL,
+    handler_owner  name NOT NULL
 ) USING heap;
 COMMENT ON TABLE outbox.subscribers IS 'Internal: what outbox.subscribe() has set. Each batch locks its row';
 
@@ -365,7 +366,7 @@ COMMENT ON VIEW outbox._routable IS 'Internal: the tables that outbox.route_tabl
 
 -- A rule reaches only the tables that its author could route by hand.
 CREATE VIEW outbox._rules_for_new_tables AS
-    SELECT DISTINCT ON (t.tbl) t.tbl, r.options
+    SELECT DISTINCT ON (t.tbl) t.tbl, r.options, r.author
     FROM outbox.route_rules r
     JOIN pg_namespace n ON n.nspname = r.schema
     JOIN outbox._routable t ON t.schema = n.oid AND right(t.name, length(r.suffix)) = r.suffix
@@ -375,13 +376,16 @@ CREATE VIEW outbox._rules_for_new_tables AS
 COMMENT ON VIEW outbox._rules_for_new_tables IS 'Internal: the tables that this command has created, with their rules';
 
 CREATE VIEW outbox._touched_helpers AS
+    WITH RECURSIVE altered (tbl) AS (
+        SELECT objid FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass
+        UNION
+        SELECT inhrelid FROM altered JOIN pg_inherits ON inhparent = tbl)
     SELECT t.tgrelid, t.kind, t.options, true AS is_new
     FROM pg_event_trigger_ddl_commands() c,
     LATERAL (SELECT * FROM outbox._helper_triggers WHERE c.classid = 'pg_trigger'::regclass AND oid = c.objid OFFSET 0) t
     UNION
     SELECT t.tgrelid, t.kind, t.options, false
-    FROM pg_event_trigger_ddl_commands() c,
-    LATERAL (SELECT * FROM outbox._helper_triggers WHERE c.classid = 'pg_class'::regclass AND tgrelid = c.objid OFFSET 0) t;
+    FROM altered a, LATERAL (SELECT * FROM outbox._helper_triggers WHERE tgrelid = a.tbl OFFSET 0) t;
 COMMENT ON VIEW outbox._touched_helpers IS 'Internal: the helpers that this command has created, or whose table it has altered';
 
 CREATE FUNCTION outbox._guard_helpers() RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_guard_helpers';
@@ -1092,7 +1096,7 @@ SELECT pg_extension_config_dump('outbox.offsets', '');
 SELECT pg_extension_config_dump('outbox.held', '');
 
 CREATE VIEW outbox._handlers AS
-    SELECT p.oid, n.nspname AS handler_schema, p.proname AS handler_name, p.pronamespace
+    SELECT p.oid, n.nspname AS handler_schema, p.proname AS handler_name, p.pronamespace, p.proowner
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
     WHERE p.proargtypes = ('outbox.message'::regtype::oid::text)::oidvector AND p.prokind = 'f' AND NOT p.proretset
       AND p.prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype, 'internal'::regtype);
@@ -1102,6 +1106,9 @@ CREATE VIEW outbox._subscribers AS
     SELECT s.*, h.oid AS handler, format('outbox-%s-%s', current_database(), name) AS consumer_group,
            CASE WHEN h.oid IS NULL THEN
                     format('function %I.%I(outbox.message) does not exist', s.handler_schema, s.handler_name)
+                WHEN NOT EXISTS (SELECT FROM pg_authid r WHERE r.oid = h.proowner
+                                 AND (r.rolsuper OR r.rolname = handler_owner OR r.oid = owner::oid)) THEN
+                    format('its handler now belongs to role %s; subscribe again to trust it', h.proowner::regrole)
                 WHEN (has_function_privilege(owner::oid, h.oid, 'EXECUTE')
                       AND has_schema_privilege(owner::oid, h.pronamespace, 'USAGE')) IS NOT TRUE THEN
                     format('role %s may not execute its handler', owner)
@@ -1308,16 +1315,22 @@ BEGIN
     DELETE FROM outbox.held WHERE subscription = new_name AND subscription NOT IN (SELECT name FROM outbox.subscribers);
     INSERT INTO outbox.subscribers AS s
     VALUES (new_name, ARRAY(SELECT DISTINCT unnest(new_topics) ORDER BY 1), h.handler_schema, h.handler_name, caller,
-            callers_path, new_timeout, new_max_attempts, new_avro, new_paused, outbox._origin(), clock_timestamp())
+            callers_path, new_timeout, new_max_attempts, new_avro, new_paused, outbox._origin(), clock_timestamp(),
+            pg_get_userbyid(h.proowner))
     ON CONFLICT (name) DO UPDATE
-        SET (topics, handler_schema, handler_name, owner, search_path, timeout, max_attempts, avro, paused, changed_at)
+        SET (topics, handler_schema, handler_name, owner, search_path, timeout, max_attempts, avro, paused, changed_at,
+             handler_owner)
           = (excluded.topics, h.handler_schema, h.handler_name, caller, callers_path, new_timeout, new_max_attempts,
-             new_avro, new_paused, excluded.changed_at)
+             new_avro, new_paused, excluded.changed_at, excluded.handler_owner)
         WHERE s.owner::oid = caller;
     IF NOT FOUND THEN
         -- Even for a superuser, with whose rights that role's handler would then run.
         RAISE duplicate_object USING MESSAGE = format('subscription "%s" belongs to another role', new_name),
             HINT = 'Choose another name, or change it after SET ROLE.';
+    ELSIF EXISTS (SELECT FROM outbox.held WHERE subscription = new_name AND (message).topic <> ALL (new_topics)) THEN
+        -- Rights to its messages follow a subscription's topics.
+        RAISE object_in_use USING MESSAGE = format('subscription "%s" has failed messages of another topic', new_name),
+            HINT = 'Run outbox.inbox_retry() or outbox.inbox_discard() first.';
     ELSIF (SELECT problem FROM outbox._subscribers WHERE name = new_name) IS NOT NULL THEN
         RAISE insufficient_privilege USING MESSAGE = format('permission denied for function %s', handler);
     END IF;

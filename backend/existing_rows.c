@@ -70,6 +70,8 @@ visit_all(const RowQuery *query, SourceRowVisitor visit, void *argument)
 		SPI_cursor_open_with_args(NULL, query_text(query), 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 	int64 count = 0;
 
+	/* A cast can run CLOSE ALL. */
+	PinPortal(cursor);
 	for (SPI_cursor_fetch(cursor, true, FETCH_ROWS); SPI_processed > 0;
 		 SPI_cursor_fetch(cursor, true, FETCH_ROWS))
 	{
@@ -86,6 +88,7 @@ visit_all(const RowQuery *query, SourceRowVisitor visit, void *argument)
 		MemoryContextSwitchTo(caller);
 		SPI_freetuptable(rows);
 	}
+	UnpinPortal(cursor);
 	SPI_cursor_close(cursor);
 	return count;
 }

@@ -16,6 +16,7 @@ typedef struct Candidate
 {
 	Oid table;
 	Jsonb *options;
+	Oid author; /* of the rule that chose it, if any */
 } Candidate;
 
 static Jsonb *
@@ -38,15 +39,42 @@ with_table_as(Jsonb *options, const char *name)
 	return options_with_text(options, "topic", result->data);
 }
 
+/* It may have been dropped or renamed since it was listed. */
+static char *
+name_without(Oid table, const char *suffix)
+{
+	char *name = get_rel_name(table);
+	size_t length = name != NULL ? strlen(name) : 0;
+
+	if (name == NULL || length < strlen(suffix) || strcmp(name + length - strlen(suffix), suffix) != 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("the table was dropped or renamed meanwhile"));
+	return pnstrdup(name, length - strlen(suffix));
+}
+
+/* After an error, the abort restores the user. */
+static void
+require_topics_as(Oid role, Jsonb *options)
+{
+	Oid caller;
+	int security;
+
+	GetUserIdAndSecContext(&caller, &security);
+	SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE);
+	helper_require_topics(&route_helper, options);
+	SetUserIdAndSecContext(caller, security);
+}
+
 static void
 route_candidate(void *argument)
 {
 	const Candidate *candidate = argument;
-	char *stem = get_rel_name(candidate->table);
-	Jsonb *options = candidate->options;
+	const char *stem = name_without(candidate->table, options_required_text(candidate->options, "suffix"));
+	Jsonb *options = options_without(with_table_as(candidate->options, stem), "suffix");
 
-	stem[strlen(stem) - strlen(options_required_text(options, "suffix"))] = '\0';
-	route_install(candidate->table, options_without(with_table_as(options, stem), "suffix"));
+	if (OidIsValid(candidate->author))
+		require_topics_as(candidate->author, options);
+	route_install(candidate->table, options);
 }
 
 static bool
@@ -131,7 +159,8 @@ outbox_route_tables(PG_FUNCTION_ARGS)
 static void
 apply_rule(const Datum *values, const bool *nulls, void *argument)
 {
-	Candidate candidate = {DatumGetObjectId(values[0]), DatumGetJsonbP(values[1])};
+	Candidate candidate = {DatumGetObjectId(values[0]), DatumGetJsonbP(values[1]),
+						   DatumGetObjectId(values[2])};
 	ErrorData *problem = attempt(route_candidate, &candidate, is_wrong_shape);
 
 	if (problem != NULL)

@@ -12,6 +12,7 @@
 #include "bgworker/handler.h"
 #include "bgworker/held.h"
 #include "bgworker/report.h"
+#include "bgworker/tenancy.h"
 #include "bgworker/writer_schemas.h"
 #include "store/attempt.h"
 #include "store/claims.h"
@@ -52,15 +53,39 @@ is_any_error(int sqlstate)
 	return true;
 }
 
+static void
+read_message(void *argument)
+{
+	Description *description = argument;
+
+	description->message = message_read(&description->arrival->record);
+}
+
+/* Its duplicates are then dropped too. One that cannot be read has no id, and must still be able to go. */
+static void
+claim_discarded(const Arrival *arrival, Claims *claims)
+{
+	Description description = {arrival};
+
+	attempt(read_message, &description, is_any_error);
+	claims_take(claims, arrival->topic, &description.message);
+}
+
 /* False if it has to wait for its schema. */
 static bool
 run_one(const Arrival *arrival, Claims *claims, Handler *handler)
 {
-	Message message = message_read(&arrival->record);
+	Message message;
 
-	if (!arrival->discarded && batch.subscription->avro && !writer_schemas_decode(&message))
+	if (arrival->discarded)
+	{
+		claim_discarded(arrival, claims);
+		return true;
+	}
+	message = message_read(&arrival->record);
+	if (batch.subscription->avro && !writer_schemas_decode(&message))
 		return false;
-	if (claims_take(claims, arrival->topic, &message) && !arrival->discarded)
+	if (claims_take(claims, arrival->topic, &message))
 		handler_call(handler, arrival_as_row(arrival, &message, batch.row_type), &message);
 	return true;
 }
@@ -130,7 +155,7 @@ describe(void *argument)
 {
 	Description *description = argument;
 
-	description->message = message_read(&description->arrival->record);
+	read_message(description);
 	if (batch.subscription->avro)
 		writer_schemas_decode(&description->message);
 }
@@ -258,10 +283,13 @@ void
 batch_serve(Subscription *subscription)
 {
 	List *arrivals = feed_poll(subscription->feed);
-	bool has_news = arrivals != NIL || places_are_unsaved(feed_places(subscription->feed));
+	bool has_news;
 
+	if (arrivals != NIL && !tenancy_admits(subscription->owner))
+		arrivals = NIL;
+	has_news = arrivals != NIL || places_are_unsaved(feed_places(subscription->feed));
 	if (timer_due(Max(subscription->held_due_at, subscription->held_stuck_until)) &&
-		!run_batch(subscription, true, NIL))
+		tenancy_admits(subscription->owner) && !run_batch(subscription, true, NIL))
 		subscription->held_stuck_until = timer_now + DELAY_WHILE_STUCK_MS;
 	if (has_news && timer_due(subscription->stuck_until) && !run_batch(subscription, false, arrivals))
 		subscription->stuck_until = timer_now + DELAY_WHILE_STUCK_MS;

@@ -13,6 +13,7 @@
 #include "bgworker/mirror.h"
 #include "bgworker/process.h"
 #include "bgworker/report.h"
+#include "bgworker/tenancy.h"
 #include "bgworker/wakeup.h"
 #include "bgworker/writer_schemas.h"
 
@@ -131,6 +132,7 @@ serve(Database *database, uint64 restarts, uint64 yields)
 	turn_ends_at = timer_now + LONGEST_TURN_MS;
 	process_allow_threads();
 	handler_prepare_process();
+	tenancy_begin();
 	wakeup_open();
 	report_begin();
 	producer_configure();
@@ -139,10 +141,12 @@ serve(Database *database, uint64 restarts, uint64 yields)
 	{
 		if (run_cycle())
 			turn_ends_at = Min(turn_ends_at, timer_now + TURN_MS);
-		yielded = shared_read(database, SIGNAL_CONSUMER_YIELD) != yields && timer_due(turn_ends_at);
+		yielded = (shared_read(database, SIGNAL_CONSUMER_YIELD) != yields || tenancy_is_contested()) &&
+				  timer_due(turn_ends_at);
 		MemoryContextReset(cycle);
 		wakeup_wait(yielded ? 0 : timer_take_timeout());
 	}
+	tenancy_hand_over();
 }
 
 void

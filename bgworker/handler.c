@@ -7,7 +7,6 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "commands/sequence.h"
 #include "commands/trigger.h"
 #include "storage/lock.h"
 #include "utils/portal.h"
@@ -53,12 +52,6 @@ set_for_handler(const char *name, const char *value)
 void
 handler_enter(Handler *handler, const Subscription *subscription, Oid function)
 {
-	static Oid last_owner;
-
-	/* currval() would show one role what another drew. */
-	if (subscription->owner != last_owner)
-		ResetSequenceCaches();
-	last_owner = subscription->owner;
 	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
 
 	handler->timeout = subscription->timeout;
@@ -113,7 +106,7 @@ handler_leave(Handler *handler)
 {
 	AtEOXact_GUC(false, handler->settings_level);
 	SetUserIdAndSecContext(handler->worker, handler->worker_security);
-	/* Temporary types and functions are still allowed, and could pass for another subscriber's. */
+	/* Temporary types and functions are still allowed, and could pass for the worker's. */
 	ResetTempTableNamespace();
 }
 

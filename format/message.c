@@ -134,6 +134,41 @@ take_member(Message *message, Headers *headers, Bytes name, JsonbValue *value)
 		take_base64(message, text);
 }
 
+/* Its members get printed, and the nine bytes 1e131071 print as 128 kB. */
+static void
+check_printed_size(Jsonb *event)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&event->root);
+	JsonbIteratorToken token;
+	JsonbValue item;
+	Size digits = 0;
+
+	while ((token = JsonbIteratorNext(&iterator, &item, false)) != WJB_DONE)
+	{
+		char *text;
+
+		if ((token != WJB_VALUE && token != WJB_ELEM) || item.type != jbvNumeric)
+			continue;
+		text = DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(item.val.numeric)));
+		digits += strlen(text);
+		pfree(text);
+		if (digits > LARGEST_PAYLOAD)
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("the numbers in this CloudEvent have more than %d digits", LARGEST_PAYLOAD));
+	}
+}
+
+/* A producer's own precedes one that it has forwarded from another record. */
+static Bytes
+find_id(Headers headers)
+{
+	for (int i = 0; i < headers.count; i++)
+		if (headers.all[i].value.length > 0 && (bytes_equal(headers.all[i].name, bytes_of_string("ce_id")) ||
+												bytes_equal(headers.all[i].name, bytes_of_string("eventId"))))
+			return headers.all[i].value;
+	return find(headers, "id");
+}
+
 static void
 unwrap(Message *message, Headers *headers)
 {
@@ -143,6 +178,7 @@ unwrap(Message *message, Headers *headers)
 	JsonbValue item;
 	Bytes name = NO_BYTES;
 
+	check_printed_size(event);
 	headers->all = memcpy(palloc((headers->count + (Size) JB_ROOT_COUNT(event)) * sizeof(Header)),
 						  headers->all, headers->count * sizeof(Header));
 	/* An event without data is no tombstone. */
@@ -165,10 +201,14 @@ message_read(const Record *record)
 	Headers headers = readable_headers(record);
 
 	if (is_structured(&message, headers))
+	{
+		int of_record = headers.count;
+
 		unwrap(&message, &headers);
-	message.id = find_either(headers, "ce_id", "eventId");
+		message.id = find_id((Headers){headers.all + of_record, headers.count - of_record});
+	}
 	if (message.id.data == NULL)
-		message.id = find(headers, "id");
+		message.id = find_id(headers);
 	message.source = find(headers, "ce_source");
 	message.event_type = find_either(headers, "ce_type", "eventType");
 	message.correlation_id = find_either(headers, "ce_correlationid", "correlationId");

@@ -63,6 +63,7 @@ typedef struct ConsumerPost
 	bool wanted; /* the relay has found subscriptions to serve */
 	int pid;
 	Latch *latch;
+	Oid next_tenant; /* the role that the next consumer is to serve */
 	RelayReport report;
 } ConsumerPost;
 

@@ -99,3 +99,23 @@ def test_avro_is_decoded_and_a_bad_value_fails_alone(db, registry, kafka, topic)
     db.sql("SELECT outbox.inbox_retry('s')")
     wait_for_rows(db, "SELECT payload_bytes FROM seen WHERE payload IS NULL", [(prefix + b"\xff",)])
     wait_for_subscription(db, "running")
+
+
+def test_a_forwarded_id_makes_no_duplicate(db, topic):
+    name = topic()
+    subscribe(db, name)
+    db.sql(
+        """SELECT outbox.emit(%s, n, headers => '{"ce_id": "same"}') FROM generate_series(1, 2) n""", [name]
+    )
+    wait_for_payloads(db, [1, 2])
+
+
+def test_a_record_too_large_to_print_fails_and_can_be_discarded(db, kafka, topic):
+    name = topic()
+    subscribe(db, name, ", max_attempts => 1")
+    huge = '{"data": [' + ",".join(["1e131071"] * 9000) + "]}"
+    structured = {"content-type": "application/cloudevents+json"}
+    produce(kafka, name, [{"key": "k", "value": huge, "headers": structured}, {"key": "k", "value": "2"}])
+    wait_for_rows(db, "SELECT error_code, blocked_count FROM outbox.inbox_failures", [("54000", 1)])
+    db.sql("SELECT outbox.inbox_discard('s', id) FROM outbox.inbox_failures")
+    wait_for_payloads(db, [2])

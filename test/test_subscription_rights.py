@@ -127,3 +127,37 @@ def test_who_sees_and_manages_a_subscription(db, user, run, login, name):
         assert error.value.sqlstate == sqlstate, call
     login("operator", operate=[name]).execute("SELECT outbox.unsubscribe('s')")
     assert db.sql("SELECT FROM outbox.offsets UNION ALL SELECT FROM outbox.held") == []
+
+
+def test_two_roles_never_share_a_process(db, kafka, topic, user, run):
+    other = topic()
+    db.sql("SELECT outbox.subscribe('another', ARRAY[%s], 'run')", [other])
+    whose = note("current_user || ' ' || pg_backend_pid()")
+    for count in (2, 4):
+        run(whose)
+        produce(kafka, other, [{"value": whose}])
+        wait_for_rows(db, "SELECT count(*) FROM notes", [(count,)])
+    served = {tuple(text.split()) for (text,) in db.sql(NOTES)}
+    assert {role for role, _ in served} == {"postgres", user.info.user}
+    assert len({pid for _, pid in served}) == len(served)
+
+
+def test_a_strangers_function_does_not_take_a_dropped_handlers_place(db, kafka, login, name):
+    db.sql(RUNNER)
+    db.sql("SELECT outbox.subscribe('s', ARRAY[%s], 'run')", [name])
+    db.sql("DROP FUNCTION run; DROP TABLE notes")
+    login(emit=["other"]).execute(RUNNER)
+    produce(kafka, name, [{"value": note("current_user")}])
+    wait_for_rows(
+        db, "SELECT lag, last_error LIKE '%subscribe again%' FROM outbox.subscriptions", [(1, True)]
+    )
+    assert db.sql(NOTES) == []
+
+
+def test_a_topic_with_failed_messages_cannot_be_left(db, run):
+    run("secret")
+    wait_for_rows(db, FAILURES, [("42601",)])
+    db.sql("SELECT outbox.grant_access(owner, 'consume') FROM outbox.subscriptions")
+    db.sql("SELECT set_config('role', owner::text, false) FROM outbox.subscriptions")
+    with pytest.raises(psycopg.errors.ObjectInUse):
+        db.sql("SELECT outbox.subscribe('s', '{public}', 'run')")

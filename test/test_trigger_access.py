@@ -1,9 +1,12 @@
 """Who may publish a table, and as whom its code runs."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from psycopg.errors import InsufficientPrivilege
+from psycopg.errors import Error, InsufficientPrivilege, InvalidCursorState
+
+from harness.waiting import wait_for
 
 TABLE = "CREATE TABLE {} (id integer PRIMARY KEY, topic text, payload text, created_at timestamptz)"
 TOPICS = "SELECT topic FROM outbox.events ORDER BY position"
@@ -105,3 +108,46 @@ def test_a_rule_for_later_tables_reaches_only_its_authors_tables(db, owner, logi
     db.sql("SELECT outbox.route_tables('public', '_all', '{table}', later_tables => true)")
     plain.execute(TABLE.format("d_all"))
     assert db.sql(routed) == [("a_out",), ("d_all",)]
+
+
+def test_a_rule_ends_with_its_authors_right_to_the_topic(db, owner):
+    owner.execute("SELECT outbox.route_tables('public', '_outbox', 'mine.{table}', later_tables => true)")
+    db.sql("SELECT outbox.grant_access(%s, 'emit', '{another}')", [owner.info.user])
+    owner.execute(TABLE.format("late_outbox"))
+    owner.execute("INSERT INTO late_outbox VALUES (1, NULL, 'x')")
+    assert db.sql(TOPICS) == []
+
+
+def test_a_cast_cannot_close_the_cursor_of_a_backfill(db, owner):
+    owner.execute("""
+        CREATE TYPE mood AS ENUM ('ok');
+        CREATE FUNCTION shut(mood) RETURNS json LANGUAGE plpgsql
+            AS $$ BEGIN EXECUTE 'CLOSE ALL'; RETURN '1'; END $$;
+        CREATE CAST (mood AS json) WITH FUNCTION shut;
+        CREATE TABLE moods (id integer PRIMARY KEY, m mood);
+        INSERT INTO moods VALUES (1, 'ok')""")
+    with pytest.raises(InvalidCursorState):
+        owner.execute("SELECT outbox.capture('moods', 'mine', '{m}', backfill => true)")
+
+
+def test_a_parent_cannot_rename_the_captured_column_of_its_partition(db):
+    db.sql(TABLE.format("whole") + " PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF whole DEFAULT")
+    db.sql("SELECT outbox.capture('part', 'a', '{topic}')")
+    with pytest.raises(Error, match="topic"):
+        db.sql("ALTER TABLE whole RENAME topic TO subject")
+
+
+def test_route_tables_reports_a_table_that_is_dropped_meanwhile(db):
+    for name in ("a_outbox", "b_outbox"):
+        db.sql(TABLE.format(name))
+    writer, installer = db.connect(), db.connect()
+    writer.execute("BEGIN; INSERT INTO a_outbox VALUES (1, NULL, 'x')")
+    with ThreadPoolExecutor() as background:
+        call = background.submit(
+            installer.execute, "SELECT * FROM outbox.route_tables('public', '_outbox', 't')"
+        )
+        wait_for(lambda: db.value("SELECT pg_blocking_pids(%s)", [installer.info.backend_pid]))
+        db.sql("DROP TABLE b_outbox")
+        writer.execute("COMMIT")
+        problems = [row[2] for row in call.result()]
+    assert problems == [None, "the table was dropped or renamed meanwhile"]
