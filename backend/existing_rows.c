@@ -70,7 +70,7 @@ visit_all(const RowQuery *query, SourceRowVisitor visit, void *argument)
 		SPI_cursor_open_with_args(NULL, query_text(query), 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 	int64 count = 0;
 
-	/* A cast can run CLOSE ALL. */
+	/* A cast written in PL/pgSQL can close any cursor by its name. */
 	PinPortal(cursor);
 	for (SPI_cursor_fetch(cursor, true, FETCH_ROWS); SPI_processed > 0;
 		 SPI_cursor_fetch(cursor, true, FETCH_ROWS))

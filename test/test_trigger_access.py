@@ -122,7 +122,8 @@ def test_a_cast_cannot_close_the_cursor_of_a_backfill(db, owner):
     owner.execute("""
         CREATE TYPE mood AS ENUM ('ok');
         CREATE FUNCTION shut(mood) RETURNS json LANGUAGE plpgsql
-            AS $$ BEGIN EXECUTE 'CLOSE ALL'; RETURN '1'; END $$;
+            AS $$ DECLARE c refcursor := (SELECT name FROM pg_cursors WHERE statement LIKE '%AS new%');
+                  BEGIN CLOSE c; RETURN '1'; END $$;
         CREATE CAST (mood AS json) WITH FUNCTION shut;
         CREATE TABLE moods (id integer PRIMARY KEY, m mood);
         INSERT INTO moods VALUES (1, 'ok')""")
