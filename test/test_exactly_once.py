@@ -101,6 +101,21 @@ def test_switching_modes_under_load_repeats_nothing(db, kafka, topic):
     assert numbers_by_key(kafka.read_all(name)) == expected_numbers(1, 200_000, keys=10)
 
 
+@pytest.mark.usefixtures("delivery")
+def test_switching_to_other_brokers_under_load_loses_nothing(db, kafka, secure_kafka, topic):
+    name = topic(partitions=3)
+    secure_kafka.create_topic(name, partitions=2)
+    emit_numbers(db, name, 1, 150_000, keys=10)
+    wait_for(lambda: kafka.count(name) > 0)
+    db.set("outbox.bootstrap_servers", secure_kafka.bootstrap)
+    emit_numbers(db, name, 150_001, 160_000, keys=10)
+    db.drain(60)
+
+    old, new = kafka.read_all(name), secure_kafka.read_all(name)
+    assert len(new) >= 10_000
+    assert numbers_by_key(old + new, duplicates=True) == expected_numbers(1, 160_000, keys=10)
+
+
 def test_template_copy_fences_nobody(db, new_db, kafka, topic):
     name = topic()
     db.set("outbox.delivery", "exactly_once")
