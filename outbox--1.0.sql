@@ -594,7 +594,8 @@ BEGIN
                          ::outbox._outcome) AS outcomes
         FROM (SELECT u.* FROM generate_series(1, cardinality(ranges), 2) n,
               LATERAL (SELECT * FROM outbox._unsent_in_ring WHERE position BETWEEN ranges[n] AND ranges[n + 1] OFFSET 0) u
-              WHERE u.origin = ANY (ARRAY(SELECT origin FROM outbox.cursors WHERE followed))
+              WHERE u.origin = ANY (ARRAY(SELECT origin FROM outbox.cursors
+                                          WHERE adopted_by = outbox._origin() AND followed))
               UNION ALL
               SELECT * FROM outbox.log
               WHERE segment < 0 AND position = ANY (positions)
@@ -638,11 +639,10 @@ CREATE FUNCTION outbox._start_relay() RETURNS void
       AND CASE WHEN adopted_by <> outbox._origin() -- or the planner would look at every start
                THEN NOT EXISTS (SELECT FROM outbox._unsent WHERE origin <> outbox._origin())
                     AND NOT EXISTS (SELECT FROM outbox.subscribers WHERE origin <> outbox._origin()) END;
-    -- Their ranges would cover adopted events that no relay has read.
-    DELETE FROM outbox.intents
-    WHERE origin = outbox._origin()
-      AND EXISTS (SELECT FROM outbox.cursors WHERE adopted_by = outbox._origin() AND NOT followed);
-    UPDATE outbox.cursors SET followed = true WHERE adopted_by = outbox._origin() AND NOT followed;
+    -- The ranges of an intent would cover adopted events that no relay has read.
+    WITH adopted AS (
+        UPDATE outbox.cursors SET followed = true WHERE adopted_by = outbox._origin() AND NOT followed RETURNING 1)
+    DELETE FROM outbox.intents WHERE origin = outbox._origin() AND EXISTS (TABLE adopted);
 $$;
 COMMENT ON FUNCTION outbox._start_relay IS 'Internal: prepares the tables for a relay';
 

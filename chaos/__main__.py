@@ -30,7 +30,7 @@ def main() -> int:
             say(result)
             violations = result.checker.violations
             if options.mutant:
-                caught = MUTANTS[options.mutant].violation in violations
+                caught = not MUTANTS[options.mutant].violations.isdisjoint(violations)
                 say("The mutant was caught." if caught else "The mutant went unnoticed.")
                 passed &= caught
             else:

@@ -13,12 +13,15 @@ class Mutant:
     file: str
     original: str
     replacement: str
-    violation: str
+    violations: frozenset[str]
 
 
 MUTANTS = {
-    "no_slot_check": Mutant("store/tickets.c", "horizon = Min(horizon, floor - 1);", "continue;", "loss"),
-    "no_fence": Mutant("bgworker/fence.c", "XLogFlush(required);", "", "ghost"),
+    # A crash can bring skipped events back, late.
+    "no_slot_check": Mutant(
+        "store/tickets.c", "horizon = Min(horizon, floor - 1);", "continue;", frozenset({"loss", "order"})
+    ),
+    "no_fence": Mutant("bgworker/fence.c", "XLogFlush(required);", "", frozenset({"ghost"})),
 }
 
 

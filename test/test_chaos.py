@@ -26,4 +26,4 @@ def test_the_promises_hold_under_faults(brokers, mode):
 def test_a_build_without_a_safeguard_is_caught(brokers, name):
     result = run(Plan(seed=1, mode="at_least_once", faults=4, events=50_000, mutant=name), brokers)
 
-    assert MUTANTS[name].violation in result.checker.violations, str(result)
+    assert MUTANTS[name].violations.intersection(result.checker.violations), str(result)

@@ -82,6 +82,10 @@ def test_old_intent_never_covers_adopted_events(db, new_db, kafka, topic, tmp_pa
     copy.set("outbox.bootstrap_servers", "")
     copy.sql("SELECT outbox._save_intent(0, 0, 'token', 't', '{}', '{}', 1, ARRAY[1, 1::bigint << 62], '{}')")
     copy.cluster.run("psql", "--set=ON_ERROR_STOP=1", f"--file={dump}", copy.cluster.dsn(copy.name))
+    # One relay starts before the adoption, and one after it.
+    copy.sql("SELECT pg_terminate_backend(%s, 10000)", [relay_pid(copy)])
+    activity = "SELECT query LIKE 'restored%%' FROM pg_stat_activity WHERE pid = %s"
+    wait_for(lambda: copy.value(activity, [relay_pid(copy)]))
     copy.sql("SELECT outbox.resume()")
     wait_for(lambda: copy.value("SELECT bool_and(followed) FROM outbox.cursors"))
 
