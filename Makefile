@@ -9,7 +9,7 @@ folders = backend bgworker store format
 
 EXTENSION = outbox
 MODULE_big = outbox
-DATA = outbox--1.0.sql
+DATA_built = outbox--1.0.sql
 OBJS = outbox.o $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(folders:%=$(top)%/*.c))))
 PG_CPPFLAGS = -I$(top)
 PG_CFLAGS = -MMD -MP
@@ -35,6 +35,9 @@ $(error $(PG_CONFIG) not found: install PostgreSQL's server headers, or set PG_C
 endif
 include $(PGXS)
 -include $(OBJS:.o=.d)
+
+outbox--1.0.sql: $(sort $(wildcard $(top)sql/*.sql))
+	cat $^ >$@
 
 # A build outside the source tree starts without the folders.
 $(OBJS): | object-folders

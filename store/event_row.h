@@ -11,7 +11,7 @@
 #define SEGMENT_LOOSE (-1)
 #define SEGMENT_PARKED (-2)
 
-/* In the order of outbox--1.0.sql. */
+/* In the order of sql/10_storage.sql. */
 typedef enum Column
 {
 	COLUMN_POSITION,

@@ -19,7 +19,7 @@ SOURCES = (
     "Makefile",
     "exports.map",
     "outbox.control",
-    "outbox--*.sql",
+    "sql/*.sql",
     "*.[ch]",
     "*/*.[ch]",
     "test/sql/*",

@@ -1,0 +1,193 @@
+-- The tables of subscriptions, and what the consumer runs.
+
+-- bgworker/arrival.h lists these attributes in the same order.
+CREATE TYPE outbox.message AS (
+    id text, topic text, partition integer, "offset" bigint, key text, event_type text,
+    payload jsonb, payload_bytes bytea, headers jsonb, correlation_id text, created_at timestamptz);
+COMMENT ON TYPE outbox.message IS 'What a subscription''s handler takes';
+
+CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE ON outbox.subscribers
+    FOR EACH ROW EXECUTE FUNCTION outbox._announce();
+ALTER TABLE outbox.subscribers ENABLE ALWAYS TRIGGER announce;
+
+-- -1 stands for a whole topic, or for an unknown offset. An empty topic stands for the schema registry.
+CREATE TABLE outbox.offsets (
+    subscription text COLLATE "C",
+    topic        text COLLATE "C",
+    partition    integer,
+    next_offset  bigint NOT NULL,
+    end_offset   bigint NOT NULL,
+    error        text NOT NULL,
+    PRIMARY KEY (subscription, topic, partition)
+) USING heap WITH (fillfactor = 20);
+COMMENT ON TABLE outbox.offsets IS 'Internal: how far each subscription has come, and what keeps it there';
+
+-- Only the first row of a lane has a next_attempt_at. Operators only mark rows; the consumer frees lanes.
+CREATE TABLE outbox.held (
+    subscription    text COLLATE "C",
+    position        bigint,
+    lane            bigint,
+    state           text COLLATE "C" NOT NULL, -- retrying, failed, blocked or discarded
+    attempts        integer NOT NULL DEFAULT 0,
+    next_attempt_at timestamptz,
+    changed_at      timestamptz NOT NULL DEFAULT now(),
+    error_code      text,
+    last_error      text,
+    size            bigint NOT NULL,
+    message         outbox.message NOT NULL,
+    record_key      bytea,
+    record_value    bytea, -- NULL where it equals the message's payload_bytes
+    record_headers  bytea[] NOT NULL, -- names and values in turn
+    PRIMARY KEY (subscription, position)
+) USING heap;
+CREATE INDEX held_lane ON outbox.held (subscription, lane, position) WHERE lane IS NOT NULL;
+CREATE INDEX held_due ON outbox.held (subscription, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
+COMMENT ON TABLE outbox.held IS 'Internal: messages whose handler failed, with the later ones of their keys';
+
+SELECT pg_extension_config_dump('outbox.subscribers', 'WHERE owner::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+SELECT pg_extension_config_dump('outbox.offsets', '');
+SELECT pg_extension_config_dump('outbox.held', '');
+
+CREATE VIEW outbox._handlers AS
+    SELECT p.oid, n.nspname AS handler_schema, p.proname AS handler_name, p.pronamespace, p.proowner
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+    WHERE p.proargtypes = ('outbox.message'::regtype::oid::text)::oidvector AND p.prokind = 'f' AND NOT p.proretset
+      AND p.prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype, 'internal'::regtype);
+COMMENT ON VIEW outbox._handlers IS 'Internal: the functions that can be handlers';
+
+CREATE VIEW outbox._subscribers AS
+    SELECT s.*, h.oid AS handler, format('outbox-%s-%s', current_database(), name) AS consumer_group,
+           CASE WHEN h.oid IS NULL THEN
+                    format('function %I.%I(outbox.message) does not exist', s.handler_schema, s.handler_name)
+                WHEN NOT EXISTS (SELECT FROM pg_authid r WHERE r.oid = h.proowner
+                                 AND (r.rolsuper OR r.rolname = handler_owner OR r.oid = owner::oid)) THEN
+                    format('its handler now belongs to role %s; subscribe again to trust it', h.proowner::regrole)
+                WHEN (has_function_privilege(owner::oid, h.oid, 'EXECUTE')
+                      AND has_schema_privilege(owner::oid, h.pronamespace, 'USAGE')) IS NOT TRUE THEN
+                    format('role %s may not execute its handler', owner)
+                WHEN NOT EXISTS (SELECT FROM pg_authid r WHERE r.oid = owner::oid AND r.rolsuper) AND EXISTS (
+                    SELECT FROM unnest(s.topics) topic WHERE NOT EXISTS (
+                        SELECT FROM outbox.access a
+                        WHERE level IN ('consume', 'operate') AND pg_has_role(owner::oid, a.role::oid, 'USAGE')
+                          AND outbox._matches(topic, a.topics))) THEN
+                    format('role %s may not consume all of its topics', owner)
+           END AS problem
+    FROM outbox.subscribers s LEFT JOIN outbox._handlers h USING (handler_schema, handler_name);
+COMMENT ON VIEW outbox._subscribers IS 'Internal: each subscription with its handler, or why that cannot run';
+
+-- A parallel restore can load a subscription before the cursors that mark the copy, hence the origin.
+CREATE VIEW outbox._to_serve AS
+    SELECT name, changed_at, owner, search_path, ceil(1000 * extract(epoch FROM timeout))::integer AS timeout, avro,
+           consumer_group, topics,
+           (SELECT ceil(1000 * extract(epoch FROM min(next_attempt_at) - clock_timestamp()))::bigint
+            FROM outbox.held WHERE subscription = name) AS held_due_in
+    FROM outbox._subscribers
+    WHERE NOT paused AND origin IN (SELECT origin FROM outbox.cursors)
+      AND NOT EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin());
+COMMENT ON VIEW outbox._to_serve IS 'Internal: the subscriptions that a consumer is to serve now';
+
+CREATE FUNCTION outbox._begin_batch(of_name text, as_of timestamptz) RETURNS TABLE (handler oid, any_held boolean)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    PERFORM FROM outbox.subscribers WHERE name = of_name AND changed_at = as_of FOR NO KEY UPDATE SKIP LOCKED;
+    IF FOUND THEN
+        RETURN QUERY
+            SELECT CASE WHEN s.problem IS NULL THEN s.handler END,
+                   (SELECT max(position) FROM outbox.held WHERE subscription = of_name) IS NOT NULL
+            FROM outbox._subscribers s WHERE s.name = of_name;
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._begin_batch IS 'Internal: locks a subscription, unless it has changed or is changing';
+
+CREATE FUNCTION outbox._save_offsets(
+    of_name text, of_topics text[], partitions integer[], next_offsets bigint[], end_offsets bigint[], errors text[])
+    RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    INSERT INTO outbox.offsets
+    SELECT s.name, o.* FROM outbox.subscribers s, unnest(of_topics, partitions, next_offsets, end_offsets, errors) o
+    WHERE s.name = of_name
+    ON CONFLICT ON CONSTRAINT offsets_pkey DO UPDATE
+        SET (next_offset, end_offset, error) = (excluded.next_offset, excluded.end_offset, excluded.error);
+END $$;
+COMMENT ON FUNCTION outbox._save_offsets IS 'Internal: records how far a subscription has come';
+
+-- The table of held messages grows and empties faster than its statistics follow. The setting, and a range
+-- where an equality would do, keep the planner to the lane index.
+CREATE FUNCTION outbox._held_among(of_name text, lanes bigint[]) RETURNS SETOF integer
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    SELECT l.n::integer FROM unnest(lanes) WITH ORDINALITY l (lane, n)
+    WHERE (SELECT h.lane FROM outbox.held h WHERE subscription = of_name AND h.lane BETWEEN l.lane AND l.lane
+           ORDER BY h.lane LIMIT 1) IS NOT NULL
+$$;
+COMMENT ON FUNCTION outbox._held_among IS 'Internal: numbers the lanes that have a held message';
+
+-- A first row that has not failed brings its lane along. A batch stops at about 8 MB.
+CREATE FUNCTION outbox._due_held(of_name text, most integer)
+    RETURNS TABLE ("position" bigint, discarded boolean, topic text, partition integer, "offset" bigint,
+                   created_at timestamptz, record_key bytea, record_value bytea, record_headers bytea[])
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    WITH heads AS MATERIALIZED (
+        SELECT position, lane, state, size FROM outbox.held WHERE subscription = of_name AND next_attempt_at <= now()
+        ORDER BY next_attempt_at LIMIT most FOR UPDATE SKIP LOCKED
+    ), due AS (
+        SELECT l.position, l.size FROM heads head,
+        LATERAL (SELECT head.position, head.size
+                 UNION ALL
+                 (SELECT h.position, h.size FROM outbox.held h
+                  WHERE head.state = 'blocked' AND subscription = of_name AND h.lane BETWEEN head.lane AND head.lane
+                  ORDER BY h.lane, h.position OFFSET 1 LIMIT most / (SELECT count(*) FROM heads))) l
+    )
+    SELECT h.position, state = 'discarded', (message).topic, (message).partition, (message)."offset",
+           (message).created_at, record_key, coalesce(record_value, (message).payload_bytes), record_headers
+    FROM (SELECT position, sum(size) OVER (ORDER BY position) - size AS bytes_before FROM due) d,
+    LATERAL (SELECT * FROM outbox.held WHERE subscription = of_name AND position = d.position OFFSET 0) h
+    WHERE bytes_before < 8000000 ORDER BY d.position
+$$;
+COMMENT ON FUNCTION outbox._due_held IS 'Internal: the held messages whose turn has come, in order';
+
+CREATE FUNCTION outbox._release_held(of_name text, positions bigint[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    lanes bigint[];
+BEGIN
+    WITH gone AS (DELETE FROM outbox.held WHERE subscription = of_name AND position = ANY (positions) RETURNING lane)
+    SELECT array_agg(DISTINCT lane) INTO lanes FROM gone;
+    UPDATE outbox.held SET next_attempt_at = now()
+    WHERE subscription = of_name AND state = 'blocked' AND position = ANY (ARRAY(
+        SELECT (SELECT h.position FROM outbox.held h WHERE subscription = of_name AND h.lane BETWEEN l.lane AND l.lane
+                ORDER BY h.lane, h.position LIMIT 1)
+        FROM unnest(lanes) l (lane)));
+END $$;
+COMMENT ON FUNCTION outbox._release_held IS 'Internal: removes held messages, and makes the next of each lane due';
+
+CREATE FUNCTION outbox._hold(of_name text, at_position bigint, of_lane bigint, m outbox.message,
+                             key bytea, value bytea, headers bytea[], code text, error text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    has_failed boolean;
+BEGIN
+    IF at_position IS NULL THEN
+        INSERT INTO outbox.held (subscription, position, lane, state, size, message, record_key, record_value, record_headers)
+        SELECT name, coalesce((SELECT max(position) FROM outbox.held WHERE subscription = of_name), 0) + 1, of_lane,
+               'blocked', pg_column_size(m), m, key, nullif(value, m.payload_bytes), headers
+        FROM outbox.subscribers WHERE name = of_name
+        RETURNING position INTO at_position;
+    END IF;
+    IF code IS NULL THEN
+        RETURN;
+    END IF;
+    UPDATE outbox.held h
+    SET message = m, record_value = nullif(value, m.payload_bytes), -- its schema may be known only now
+        (state, attempts, next_attempt_at, changed_at, error_code, last_error) = (
+        SELECT CASE WHEN last THEN 'failed' ELSE 'retrying' END, h.attempts + 1,
+               CASE WHEN NOT last THEN clock_timestamp() + outbox._backoff(h.attempts + 1) END, now(), code, error
+        FROM (SELECT h.attempts + 1 >= coalesce(s.max_attempts, current_setting('outbox.max_attempts')::integer) AS last) judged)
+    FROM outbox.subscribers s
+    WHERE s.name = of_name AND h.subscription = of_name AND h.position = at_position
+    RETURNING h.state = 'failed' INTO has_failed;
+    IF has_failed THEN
+        RAISE WARNING 'outbox subscription % has failed on offset % of partition % of topic % with SQLSTATE %',
+            of_name, m."offset", m.partition, m.topic, code USING HINT = 'See outbox.inbox_failures.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION outbox._hold IS 'Internal: keeps a message behind its lane, or spends an attempt on its error';
