@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import install
-from harness.other_major import copy_installation
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ MUTANTS = {
 def build(mutant: Mutant, directory: Path) -> Path:
     """Returns the programs of a copy of the installation that has the mutant's library."""
     root, library = directory / "install", Path(install.pg_config("pkglibdir"), "outbox.so")
-    bindir = copy_installation(root)
+    bindir = install.copy_installation(root)
     # With the objects and their dates, so that one file is compiled.
     source = shutil.copytree(install.build_directory(), directory / "source", ignore_dangling_symlinks=True)
 

@@ -1,6 +1,5 @@
 """TLS and SASL against a real broker, and credentials that change while events flow."""
 
-import ctypes
 import shutil
 from pathlib import Path
 
@@ -159,10 +158,11 @@ def test_scram_passwords_rotate_under_load(recent_librdkafka, own_db, secure_kaf
 
 
 def test_scram_with_the_systems_librdkafka_works_or_names_the_version_needed(db, file, secure_kafka, name):
+    version = [int(part) for part in file.librdkafka_version().split(".")]
     secure_kafka.set_scram_user(db.name, "scram-secret")
     file.write(sasl(secure_kafka, "SCRAM-SHA-512", db.name, "scram-secret"))
     emit(db, name)
-    if ctypes.CDLL("librdkafka.so.1").rd_kafka_version() < 0x020601FF:
+    if version < [2, 6, 1]:
         file.wait_for_error("invalid credentials", "needs librdkafka 2.6.1")
     else:
         assert_arrives_with_no_attempt_spent(db, secure_kafka, name)

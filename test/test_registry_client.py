@@ -32,11 +32,12 @@ def probe_db():
         objects = [source.with_suffix(".o") for source in build.glob("*/*.c")]
         subprocess.run(
             [
-                *install.pg_config("cc").split(),
+                "gcc",
                 *("-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, f"-I{install.CHECKOUT}"),
                 *(f"-I{install.pg_config('includedir-server')}", *install.pg_config("cppflags").split()),
                 *(install.CHECKOUT / "test/harness/registry_probe.c", *filter(lambda o: o.exists(), objects)),
-                *(f"-Wl,--version-script={build}/exports.map", "-lrdkafka", "-lcurl"),
+                *(f"-Wl,--version-script={build}/exports.map", *install.pg_config("ldflags").split()),
+                *("-lrdkafka", "-lcurl"),
             ],
             check=True,
         )

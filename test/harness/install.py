@@ -77,34 +77,68 @@ def _link_entries(root: Path, directory: str) -> None:
     copy = _inside(root, directory)
     copy.mkdir(parents=True, exist_ok=True)
     for entry in Path(directory).iterdir():
-        if not os.path.lexists(copy / entry.name):
+        # An outbox that the machine has installed must not stand in for a missing file.
+        if not os.path.lexists(copy / entry.name) and not entry.name.startswith("outbox"):
             (copy / entry.name).symlink_to(entry)
 
 
-@functools.cache
-def bindir() -> Path:
-    """The programs of an installation that has the extension, and lasts as long as this process."""
+def _relocate(root: Path, old_root: Path = Path("/")) -> None:
+    """conda's server heeds only its compiled-in paths. They are padded so that they can be rewritten."""
+    if not Path(pg_config("bindir")).with_name("conda-meta").is_dir():
+        return
+    server = _inside(root, pg_config("bindir")) / "postgres"
+    program = server.read_bytes()
+    for directory in (pg_config("sharedir"), pg_config("pkglibdir")):
+        old, new = bytes(_inside(old_root, directory)), bytes(_inside(root, directory))
+        size = max(len(old), len(new)) + 1
+        if old.ljust(size, b"\0") not in program:
+            raise RuntimeError(f"{server} has no room for the path {new.decode()}")
+        program = program.replace(old.ljust(size, b"\0"), new.ljust(size, b"\0"))
+    server.write_bytes(program)
+
+
+def new_root() -> Path:
+    """An empty directory that lasts as long as this process."""
     root = Path(tempfile.mkdtemp(prefix="outbox-install-"))
     atexit.register(shutil.rmtree, root, ignore_errors=True)
-    root.chmod(0o755)
+    return root
 
-    build = build_directory()
-    build.mkdir(parents=True, exist_ok=True)
-    with (build / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        _link_sources(build)
-        # Before any link exists, through which the installer could write to the real installation.
-        result = make("install", f"DESTDIR={root}")
-    if result.returncode != 0:
-        raise RuntimeError(f"the extension does not build:\n{result.stdout}")
 
+def add_postgres(root: Path) -> Path:
+    """Makes a whole installation of the extension's files below `root`, and returns its programs.
+
+    Install nothing there afterwards: it could follow a link into the real installation.
+    """
     programs = _inside(root, pg_config("bindir"))
     programs.mkdir(parents=True, exist_ok=True)
     for name in REAL_PROGRAMS:
         shutil.copy(Path(pg_config("bindir"), name), programs)
+    _relocate(root)
     _link_entries(root, f"{pg_config('sharedir')}/extension")
     for option in ("bindir", "pkglibdir", "sharedir"):
         _link_entries(root, pg_config(option))
     for directory, _, _ in os.walk(root):
         Path(directory).chmod(0o755)
     return programs
+
+
+@functools.cache
+def bindir() -> Path:
+    """The programs of an installation that has the extension, and lasts as long as this process."""
+    root, build = new_root(), build_directory()
+    build.mkdir(parents=True, exist_ok=True)
+    with (build / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _link_sources(build)
+        result = make("install", f"DESTDIR={root}")
+    if result.returncode != 0:
+        raise RuntimeError(f"the extension does not build:\n{result.stdout}")
+    return add_postgres(root)
+
+
+def copy_installation(root: Path) -> Path:
+    """Copies the installation that has the extension to `root`, and returns the copy's programs."""
+    original = bindir().parents[len(Path(pg_config("bindir")).parts) - 2]
+    shutil.copytree(original, root, symlinks=True, dirs_exist_ok=True)
+    _relocate(root, original)
+    return _inside(root, pg_config("bindir"))

@@ -53,8 +53,10 @@ def setting_name(name: str) -> str:
 class Cluster:
     """Runs inside a `with` block, whose end raises an error if the log shows a crash or a leak."""
 
-    def __init__(self, settings: Mapping[str, object] | None = None, preload: bool = True) -> None:
-        self.bindir = install.bindir()
+    def __init__(
+        self, settings: Mapping[str, object] | None = None, preload: bool = True, bindir: Path | None = None
+    ) -> None:
+        self.bindir = bindir or install.bindir()
         self.port = listener_port()
         self.crash_expected = False
         """Set this before killing a server process on purpose."""

@@ -1,5 +1,7 @@
 """The Kafka properties file of one database."""
 
+import re
+
 from harness.database import Database
 from harness.waiting import wait_for
 
@@ -46,3 +48,8 @@ class PropertiesFile:
         except TimeoutError as timeout:
             raise AssertionError(f"wanted an error with {parts}, not {error!r}") from timeout
         return error
+
+    def librdkafka_version(self) -> str:
+        """Of the library that the relay has loaded, which it names when it refuses a property."""
+        self.write({"bootstrap.servers": "127.0.0.1:1", "no.such.property": 1})
+        return re.findall(r"librdkafka (\d+\.\d+\.\d+)", self.wait_for_error("does not know"))[0]
