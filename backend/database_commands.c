@@ -25,11 +25,11 @@ static Database *committing_prepared;
 static bool
 workers_have_left(Database *database)
 {
-	int consumer = shared_consumer(database).pid;
+	int consumer = shared_post(database, WORKER_CONSUMER).pid;
 
 	if (consumer != 0)
 		kill(consumer, SIGTERM);
-	return consumer == 0 && shared_relay_pid(database) == 0;
+	return consumer == 0 && shared_post(database, WORKER_RELAY).pid == 0;
 }
 
 /* The server refuses these commands while any process is connected to the database. */

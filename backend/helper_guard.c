@@ -13,36 +13,6 @@
 #include "backend/route_tables.h"
 #include "store/sql.h"
 
-typedef struct Touched
-{
-	Oid table;
-	const Helper *helper;
-	Jsonb *options;
-	bool is_new;
-} Touched;
-
-typedef struct Found
-{
-	MemoryContext memory;
-	List *helpers;
-} Found;
-
-static void
-keep_helper(const Datum *values, const bool *nulls, void *argument)
-{
-	Found *found = argument;
-	MemoryContext caller = MemoryContextSwitchTo(found->memory);
-	Touched *touched = palloc(sizeof(Touched));
-
-	touched->table = DatumGetObjectId(values[0]);
-	touched->helper =
-		strcmp(TextDatumGetCString(values[1]), capture_helper.name) == 0 ? &capture_helper : &route_helper;
-	touched->options = options_parse(TextDatumGetCString(values[2]));
-	touched->is_new = DatumGetBool(values[3]);
-	found->helpers = lappend(found->helpers, touched);
-	MemoryContextSwitchTo(caller);
-}
-
 static void
 explain_refusal(void *argument)
 {
@@ -54,20 +24,23 @@ explain_refusal(void *argument)
 }
 
 static void
-check(const Touched *touched)
+check_helper(const NullableDatum *row)
 {
-	Relation table = table_open(touched->table, AccessShareLock);
-	ErrorContextCallback context = {error_context_stack, explain_refusal,
-									unconstify(Helper *, touched->helper)};
+	Relation table = table_open(DatumGetObjectId(row[0].value), AccessShareLock);
+	const Helper *helper =
+		strcmp(TextDatumGetCString(row[1].value), capture_helper.name) == 0 ? &capture_helper : &route_helper;
+	Jsonb *options = options_parse(TextDatumGetCString(row[2].value));
+	bool is_new = DatumGetBool(row[3].value);
+	ErrorContextCallback context = {error_context_stack, explain_refusal, unconstify(Helper *, helper)};
 
-	if (touched->is_new)
+	if (is_new)
 	{
 		helper_require_owner(table);
-		helper_require_topics(touched->helper, touched->options);
+		helper_require_topics(helper, options);
 	}
 	else
 		error_context_stack = &context;
-	touched->helper->plan(touched->options, table);
+	helper->plan(options, table);
 	error_context_stack = context.previous;
 	table_close(table, AccessShareLock);
 }
@@ -76,12 +49,11 @@ static void
 check_touched_helpers(void)
 {
 	static const SqlQuery touched = {"SELECT * FROM outbox._touched_helpers", .sees_latest = true};
-	Found found = {CurrentMemoryContext};
+	List *rows = sql_rows(&touched, NULL);
 	ListCell *cell;
 
-	sql_each(&touched, NULL, keep_helper, &found);
-	foreach(cell, found.helpers)
-		check(lfirst(cell));
+	foreach(cell, rows)
+		check_helper(lfirst(cell));
 }
 
 PG_FUNCTION_INFO_V1(outbox_guard_helpers);

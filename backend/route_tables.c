@@ -84,22 +84,6 @@ is_wrong_shape(int sqlstate)
 		   sqlstate == ERRCODE_FEATURE_NOT_SUPPORTED;
 }
 
-typedef struct Found
-{
-	MemoryContext memory;
-	List *tables;
-} Found;
-
-static void
-keep_table(const Datum *values, const bool *nulls, void *argument)
-{
-	Found *found = argument;
-	MemoryContext caller = MemoryContextSwitchTo(found->memory);
-
-	found->tables = lappend_oid(found->tables, DatumGetObjectId(values[0]));
-	MemoryContextSwitchTo(caller);
-}
-
 static void
 set_rule(FunctionCallInfo fcinfo, Jsonb *options, bool later_tables)
 {
@@ -135,19 +119,19 @@ outbox_route_tables(PG_FUNCTION_ARGS)
 	Jsonb *given = options_of_call(fcinfo);
 	Jsonb *options = options_without(given, "later_tables");
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Found found = {CurrentMemoryContext};
+	List *tables;
 	ListCell *cell;
 
 	check_options(options);
 	if (options_has(given, "later_tables"))
 		set_rule(fcinfo, options, options_flag(given, "later_tables", false));
 	InitMaterializedSRF(fcinfo, 0);
-	sql_each(&matching, fcinfo->args, keep_table, &found);
-	foreach(cell, found.tables)
+	tables = sql_rows(&matching, fcinfo->args);
+	foreach(cell, tables)
 	{
-		ErrorData *problem =
-			attempt(route_candidate, &(Candidate){lfirst_oid(cell), options}, is_wrong_shape);
-		Datum values[] = {ObjectIdGetDatum(lfirst_oid(cell)), BoolGetDatum(problem == NULL),
+		Oid table = DatumGetObjectId(((NullableDatum *) lfirst(cell))->value);
+		ErrorData *problem = attempt(route_candidate, &(Candidate){table, options}, is_wrong_shape);
+		Datum values[] = {ObjectIdGetDatum(table), BoolGetDatum(problem == NULL),
 						  problem != NULL ? CStringGetTextDatum(problem->message) : 0};
 		bool nulls[] = {false, false, problem == NULL};
 

@@ -117,26 +117,18 @@ outbox_backlog(PG_FUNCTION_ARGS)
 	return make_row(fcinfo, values, nulls);
 }
 
-static int
-read_report(RelayReport *report, bool of_consumer)
+static WorkerPost
+read_post(WorkerKind kind)
 {
-	Database *database = shared_own_database();
-	int pid;
+	WorkerPost vacant = {.report.state = RELAY_NOT_CONFIGURED};
 
-	if (database == NULL)
-	{
-		*report = (RelayReport){.state = RELAY_NOT_CONFIGURED};
-		strlcpy(report->config_error,
-				shared == NULL ? "outbox is not in shared_preload_libraries"
-							   : "more than " CppAsString2(MAX_DATABASES) " databases have the extension",
-				ERROR_TEXT_SIZE);
-		return 0;
-	}
-	SpinLockAcquire(&database->mutex);
-	*report = of_consumer ? database->consumer.report : database->report;
-	pid = of_consumer ? database->consumer.pid : database->relay_pid;
-	SpinLockRelease(&database->mutex);
-	return pid;
+	if (shared_own_database() != NULL)
+		return shared_post(shared_own_database(), kind);
+	strlcpy(vacant.report.config_error,
+			shared == NULL ? "outbox is not in shared_preload_libraries"
+						   : "more than " CppAsString2(MAX_DATABASES) " databases have the extension",
+			ERROR_TEXT_SIZE);
+	return vacant;
 }
 
 PG_FUNCTION_INFO_V1(outbox_relay);
@@ -152,12 +144,12 @@ outbox_relay(PG_FUNCTION_ARGS)
 		[RELAY_AUTH_FAILED] = "auth_failed",
 		[RELAY_FENCED] = "stopped",
 	};
-	RelayReport report;
-	int pid = read_report(&report, PG_GETARG_BOOL(0));
-	Datum values[] = {CStringGetTextDatum(states[report.state]), Int32GetDatum(pid),
+	WorkerPost post = read_post(PG_GETARG_BOOL(0) ? WORKER_CONSUMER : WORKER_RELAY);
+	RelayReport report = post.report;
+	Datum values[] = {CStringGetTextDatum(states[report.state]), Int32GetDatum(post.pid),
 					  CStringGetTextDatum(report.last_error),	 CStringGetTextDatum(report.config_error),
 					  Int32GetDatum(report.stalled_partitions),	 BoolGetDatum(shared != NULL)};
-	bool nulls[] = {false, pid == 0, report.last_error[0] == '\0', report.config_error[0] == '\0',
+	bool nulls[] = {false, post.pid == 0, report.last_error[0] == '\0', report.config_error[0] == '\0',
 					false, false};
 
 	return make_row(fcinfo, values, nulls);

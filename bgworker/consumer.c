@@ -1,4 +1,4 @@
-/* The process that serves one database's subscriptions, each in turn. It is no relay, so that it delays none.
+/* The process that serves one database's subscriptions in turn, apart from the relay so as not to delay it.
  */
 #include "compat.h"
 
@@ -26,42 +26,6 @@ PGDLLEXPORT void outbox_consumer_main(Datum argument);
 
 /* Handlers inherit these, so the planner and synchronous_commit stay as the database sets them. */
 static const char *const own_settings[][2] = {{"lock_timeout", "1s"}};
-
-static bool yielded;
-
-static void
-leave_post(int code, Datum argument)
-{
-	Database *database = shared_own_database();
-
-	SpinLockAcquire(&database->mutex);
-	database->consumer.pid = 0;
-	database->consumer.latch = NULL;
-	if (!yielded)
-		database->consumer.report = (RelayReport){.state = RELAY_STOPPED};
-	SpinLockRelease(&database->mutex);
-	shared_wake_launcher();
-}
-
-/* False if the database has a consumer already. */
-static bool
-take_post(Database *database)
-{
-	bool vacant;
-
-	SpinLockAcquire(&database->mutex);
-	vacant = database->consumer.pid == 0;
-	if (vacant)
-	{
-		database->consumer.pid = MyProcPid;
-		database->consumer.latch = MyLatch;
-	}
-	SpinLockRelease(&database->mutex);
-	if (vacant)
-		before_shmem_exit(leave_post, 0);
-	shared_wake_launcher();
-	return vacant;
-}
 
 static void
 heed_interrupts(void)
@@ -126,6 +90,7 @@ serve(Database *database, uint64 restarts, uint64 yields)
 	MemoryContext cycle =
 		AllocSetContextCreate(TopMemoryContext, "outbox consumer cycle", ALLOCSET_DEFAULT_SIZES);
 	Millis turn_ends_at;
+	bool yielded = false;
 
 	MemoryContextSwitchTo(cycle);
 	timer_tick();
@@ -136,7 +101,7 @@ serve(Database *database, uint64 restarts, uint64 yields)
 	wakeup_open();
 	report_begin();
 	producer_configure();
-	while (!yielded && !step_installation_is_gone() && shared_consumer(database).wanted &&
+	while (!yielded && !step_installation_is_gone() && shared_wants_consumer(database) &&
 		   shared_read(database, SIGNAL_RESTART) == restarts)
 	{
 		if (run_cycle())
@@ -146,6 +111,8 @@ serve(Database *database, uint64 restarts, uint64 yields)
 		MemoryContextReset(cycle);
 		wakeup_wait(yielded ? 0 : timer_take_timeout());
 	}
+	if (yielded)
+		process_keep_report();
 	tenancy_hand_over();
 }
 
@@ -160,7 +127,7 @@ outbox_consumer_main(Datum argument)
 	/* Whatever a transaction had not committed is read again, so there is nothing to finish. */
 	pqsignal(SIGTERM, die);
 	process_connect(DatumGetObjectId(argument), own_settings, lengthof(own_settings));
-	if (database != NULL && take_post(database) && !shared_is_evicted(MyDatabaseId))
+	if (database != NULL && process_take_post(database) && !shared_is_evicted(MyDatabaseId))
 		serve(database, restarts, yields);
 	proc_exit(0);
 }

@@ -1,38 +1,19 @@
-/*
- * The launcher cannot look into a database, so it sends a relay to each once. A relay that finds no
- * extension leaves, and CREATE EXTENSION signals like any other change. The relay also says whether its
- * database needs a consumer.
- */
 #include "compat.h"
 
-#include "access/heapam.h"
-#include "access/tableam.h"
-#include "access/xact.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "bgworker/candidates.h"
 #include "bgworker/launcher.h"
 #include "bgworker/process.h"
 #include "store/settings.h"
 #include "store/shared.h"
 
 #define NAP_MS 1000
-#define RESTART_DELAY_MS 1000
-/* In case a visitor was terminated before it found the extension. */
-#define LOOK_AGAIN_MS (10 * 60 * 1000)
-#define INVALID_DATABASE_LIMIT (-2)
-
-typedef enum Kind
-{
-	KIND_RELAY,
-	KIND_CONSUMER,
-	KIND_COUNT
-} Kind;
 
 /* How the workers of one kind fare in a round of assignments. */
 typedef struct Slots
@@ -42,30 +23,6 @@ typedef struct Slots
 	int waiting;
 	bool refused; /* the server itself had no slot */
 } Slots;
-
-/* A worker that a database may need. */
-typedef struct Candidate
-{
-	Oid oid;
-	Kind kind;
-	bool listed;
-	bool visited;
-	bool running;
-	bool asked_to_yield;
-	bool checked; /* a session waits in outbox.check(), and not for long */
-	BackgroundWorkerHandle *worker;
-	TimestampTz started_at;
-	TimestampTz revisit_before_start; /* a relay that leaves in good order changes it */
-} Candidate;
-
-typedef enum Need
-{
-	NEED_NONE,
-	NEED_STANDING, /* has the extension, and nothing to do */
-	NEED_URGENT
-} Need;
-
-static List *candidates;
 
 PGDLLEXPORT void outbox_launcher_main(Datum argument);
 
@@ -91,197 +48,11 @@ launcher_register(void)
 	RegisterBackgroundWorker(&worker);
 }
 
-static Candidate *
-find_candidate(Oid oid, Kind kind)
-{
-	ListCell *cell;
-
-	foreach(cell, candidates)
-		if (((Candidate *) lfirst(cell))->oid == oid && ((Candidate *) lfirst(cell))->kind == kind)
-			return lfirst(cell);
-	return NULL;
-}
-
-static void
-list_candidate(Oid database, Kind kind)
-{
-	Candidate *candidate = find_candidate(database, kind);
-
-	if (candidate == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-		candidate = palloc0(sizeof(Candidate));
-		candidate->oid = database;
-		candidate->kind = kind;
-		candidates = lappend(candidates, candidate);
-		MemoryContextSwitchTo(caller);
-	}
-	candidate->listed = true;
-}
-
-/* `existing` was read after `entries`, so an entry that it lacks belongs to a dropped database. */
-static void
-forget_dropped(List *entries, List *existing)
-{
-	ListCell *cell;
-
-	foreach(cell, entries)
-		if (!list_member_oid(existing, lfirst_oid(cell)))
-			shared_forget(shared_find(lfirst_oid(cell)));
-	foreach(cell, candidates)
-	{
-		Candidate *candidate = lfirst(cell);
-
-		if (!candidate->listed && candidate->worker == NULL && !list_member_oid(existing, candidate->oid))
-		{
-			candidates = foreach_delete_current(candidates, cell);
-			pfree(candidate);
-		}
-	}
-}
-
-static void
-read_database_list(void)
-{
-	List *entries = NIL;
-	List *existing = NIL;
-	Relation databases;
-	TableScanDesc scan;
-	HeapTuple tuple;
-	ListCell *cell;
-
-	StartTransactionCommand();
-	for (int i = 0; i < MAX_DATABASES; i++)
-		if (OidIsValid(shared->databases[i].oid))
-			entries = lappend_oid(entries, shared->databases[i].oid);
-	foreach(cell, candidates)
-		((Candidate *) lfirst(cell))->listed = false;
-
-	(void) GetTransactionSnapshot();
-	databases = table_open(DatabaseRelationId, AccessShareLock);
-	scan = table_beginscan_catalog(databases, 0, NULL);
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
-
-		existing = lappend_oid(existing, database->oid);
-		if (database->datallowconn && !database->datistemplate &&
-			database->datconnlimit != INVALID_DATABASE_LIMIT)
-			for (Kind kind = 0; kind < KIND_COUNT; kind++)
-				list_candidate(database->oid, kind);
-	}
-	table_endscan(scan);
-	table_close(databases, AccessShareLock);
-	forget_dropped(entries, existing);
-	CommitTransactionCommand();
-}
-
-static bool
-is_at_post(const Candidate *candidate)
-{
-	Database *database = shared_find(candidate->oid);
-
-	if (database == NULL)
-		return false;
-	return (candidate->kind == KIND_RELAY ? shared_relay_pid(database) : shared_consumer(database).pid) != 0;
-}
-
-static void
-note_whether_running(Candidate *candidate)
-{
-	pid_t pid;
-
-	if (candidate->worker != NULL && GetBackgroundWorkerPid(candidate->worker, &pid) == BGWH_STOPPED)
-	{
-		pfree(candidate->worker);
-		candidate->worker = NULL;
-	}
-	/* A worker can outlive the launcher that started it. */
-	candidate->running = candidate->worker != NULL || is_at_post(candidate);
-	candidate->asked_to_yield &= candidate->running;
-}
-
-/* A database that has become a template can be copied by anyone, but not while a worker is in it. */
-static void
-recall_if_unlisted(const Candidate *candidate)
-{
-	Database *database = shared_find(candidate->oid);
-
-	if (candidate->running && !candidate->listed && database != NULL)
-		shared_signal(database, SIGNAL_RESTART);
-}
-
-static bool
-has_just_started(const Candidate *candidate, TimestampTz now)
-{
-	return now >= candidate->started_at &&
-		   !TimestampDifferenceExceeds(candidate->started_at, now, RESTART_DELAY_MS);
-}
-
-static Need
-need_of_relay(const Candidate *candidate, TimestampTz now)
-{
-	Database *database = shared_find(candidate->oid);
-	bool installed;
-	uint64 served;
-	TimestampTz revisit_at;
-
-	if (!candidate->visited)
-		return NEED_URGENT;
-	if (database == NULL)
-		return TimestampDifferenceExceeds(candidate->started_at, now, LOOK_AGAIN_MS) ? NEED_URGENT
-																					 : NEED_NONE;
-
-	SpinLockAcquire(&database->mutex);
-	installed = database->installed;
-	served = database->served;
-	revisit_at = database->revisit_at;
-	SpinLockRelease(&database->mutex);
-	if (revisit_at != 0 && revisit_at == candidate->revisit_before_start && has_just_started(candidate, now))
-		return NEED_NONE;
-	if (served != shared_demand(database) || (installed && revisit_at <= now))
-		return NEED_URGENT;
-	return installed ? NEED_STANDING : NEED_NONE;
-}
-
-/* Only Kafka knows whether a consumer has work, so it always wants a turn. */
-static Need
-need_of_consumer(const Candidate *candidate, TimestampTz now)
-{
-	Database *database = shared_find(candidate->oid);
-
-	if (database == NULL || !shared_consumer(database).wanted || has_just_started(candidate, now))
-		return NEED_NONE;
-	return NEED_URGENT;
-}
-
-static Need
-need_of(const Candidate *candidate, TimestampTz now)
-{
-	if (candidate->running || !candidate->listed || shared_is_evicted(candidate->oid))
-		return NEED_NONE;
-	return candidate->kind == KIND_RELAY ? need_of_relay(candidate, now) : need_of_consumer(candidate, now);
-}
-
-static void
-mark_relay_start(Candidate *candidate)
-{
-	Database *database = shared_find(candidate->oid);
-
-	if (database == NULL)
-		return;
-	candidate->revisit_before_start = GetCurrentTimestamp();
-	SpinLockAcquire(&database->mutex);
-	database->revisit_at = candidate->revisit_before_start;
-	SpinLockRelease(&database->mutex);
-}
-
 static bool
 start_worker(Candidate *candidate)
 {
 	static bool warned;
-	bool is_relay = candidate->kind == KIND_RELAY;
+	bool is_relay = candidate->kind == WORKER_RELAY;
 	const char *type = is_relay ? PROCESS_RELAY : PROCESS_CONSUMER;
 	BackgroundWorker worker = describe_worker(type, is_relay ? "outbox_relay_main" : "outbox_consumer_main");
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
@@ -291,7 +62,7 @@ start_worker(Candidate *candidate)
 	worker.bgw_main_arg = ObjectIdGetDatum(candidate->oid);
 	worker.bgw_notify_pid = MyProcPid;
 	if (is_relay)
-		mark_relay_start(candidate);
+		candidate_mark_relay_start(candidate);
 	candidate->running = RegisterDynamicBackgroundWorker(&worker, &candidate->worker);
 	MemoryContextSwitchTo(caller);
 
@@ -319,7 +90,7 @@ most_workers(int setting, int share)
 }
 
 static void
-ask_to_yield(Kind kind, int count)
+ask_to_yield(WorkerKind kind, int count)
 {
 	ListCell *cell;
 
@@ -332,34 +103,14 @@ ask_to_yield(Kind kind, int count)
 		if (count <= 0 || candidate->kind != kind || !candidate->running || candidate->asked_to_yield)
 			continue;
 		/* Any other is on its way in or out, and wakes us once it has arrived or left. */
-		if (is_at_post(candidate))
+		if (candidate_is_at_post(candidate))
 		{
 			candidate->asked_to_yield = true;
 			shared_signal(shared_find(candidate->oid),
-						  kind == KIND_RELAY ? SIGNAL_YIELD : SIGNAL_CONSUMER_YIELD);
+						  kind == WORKER_RELAY ? SIGNAL_YIELD : SIGNAL_CONSUMER_YIELD);
 		}
 		count--;
 	}
-}
-
-static void
-note_whether_checked(Candidate *candidate)
-{
-	Database *database = shared_find(candidate->oid);
-
-	candidate->checked = candidate->kind == KIND_RELAY && database != NULL &&
-						 shared_read(database, SIGNAL_PROBE) != pg_atomic_read_u64(&database->probe_answered);
-}
-
-static int
-compare_turns(const ListCell *a, const ListCell *b)
-{
-	const Candidate *left = lfirst(a);
-	const Candidate *right = lfirst(b);
-
-	if (left->checked != right->checked)
-		return left->checked ? -1 : 1;
-	return timestamp_cmp_internal(left->started_at, right->started_at);
 }
 
 static void
@@ -373,7 +124,7 @@ start_workers(Need need, Slots *slots)
 		Candidate *candidate = lfirst(cell);
 		Slots *own = &slots[candidate->kind];
 
-		if (need_of(candidate, now) != need)
+		if (candidate_need(candidate, now) != need)
 			continue;
 		if (own->free > 0 && start_worker(candidate))
 		{
@@ -389,7 +140,7 @@ start_workers(Need need, Slots *slots)
 
 /* A kind takes turns within its own slots, and claims one from the other only if it has none at all. */
 static void
-make_room(Kind kind, const Slots *own, const Slots *other)
+make_room(WorkerKind kind, const Slots *own, const Slots *other)
 {
 	ask_to_yield(kind, Max(own->waiting, other->refused && other->running == 0));
 }
@@ -397,45 +148,23 @@ make_room(Kind kind, const Slots *own, const Slots *other)
 static void
 assign_slots(void)
 {
-	Slots slots[] = {[KIND_RELAY] = {.free = most_workers(settings.max_relays, 2)},
-					 [KIND_CONSUMER] = {.free = most_workers(settings.max_consumers, 3)}};
+	Slots slots[] = {[WORKER_RELAY] = {.free = most_workers(settings.max_relays, 2)},
+					 [WORKER_CONSUMER] = {.free = most_workers(settings.max_consumers, 3)}};
 	ListCell *cell;
 
-	foreach(cell, candidates)
-		note_whether_checked(lfirst(cell));
-	list_sort(candidates, compare_turns);
+	candidates_review();
 	foreach(cell, candidates)
 	{
 		Candidate *candidate = lfirst(cell);
 
-		note_whether_running(candidate);
-		recall_if_unlisted(candidate);
 		slots[candidate->kind].free -= candidate->running;
 		slots[candidate->kind].running += candidate->running;
 	}
 	start_workers(NEED_URGENT, slots);
-	make_room(KIND_RELAY, &slots[KIND_RELAY], &slots[KIND_CONSUMER]);
-	make_room(KIND_CONSUMER, &slots[KIND_CONSUMER], &slots[KIND_RELAY]);
-	if (!slots[KIND_CONSUMER].refused)
+	make_room(WORKER_RELAY, &slots[WORKER_RELAY], &slots[WORKER_CONSUMER]);
+	make_room(WORKER_CONSUMER, &slots[WORKER_CONSUMER], &slots[WORKER_RELAY]);
+	if (!slots[WORKER_CONSUMER].refused)
 		start_workers(NEED_STANDING, slots);
-}
-
-/* A database that is between turns must see the new settings too. */
-static void
-reload_settings(void)
-{
-	ListCell *cell;
-
-	ConfigReloadPending = false;
-	ProcessConfigFile(PGC_SIGHUP);
-	foreach(cell, candidates)
-	{
-		Candidate *candidate = lfirst(cell);
-		Database *database = shared_find(candidate->oid);
-
-		if (database != NULL && database->installed)
-			candidate->visited = false;
-	}
 }
 
 static void
@@ -464,9 +193,13 @@ outbox_launcher_main(Datum argument)
 		uint32 version = pg_atomic_read_u32(&shared->database_list_version);
 
 		if (ConfigReloadPending)
-			reload_settings();
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+			candidates_visit_again();
+		}
 		if (version != list_version)
-			read_database_list();
+			candidates_read_databases();
 		list_version = version;
 		assign_slots();
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, NAP_MS, PG_WAIT_EXTENSION);

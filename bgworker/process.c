@@ -7,6 +7,8 @@
 
 #include "bgworker/process.h"
 
+static bool keep_report;
+
 const char *
 process_name(void)
 {
@@ -17,6 +19,12 @@ bool
 process_is_consumer(void)
 {
 	return strcmp(process_name(), PROCESS_CONSUMER) == 0;
+}
+
+WorkerKind
+process_kind(void)
+{
+	return process_is_consumer() ? WORKER_CONSUMER : WORKER_RELAY;
 }
 
 /* Whatever the database or the server sets. */
@@ -48,6 +56,53 @@ process_connect(Oid database, const char *const (*own_settings)[2], int count)
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
 	pin(common, lengthof(common));
 	pin(own_settings, count);
+}
+
+static void
+leave_post(int code, Datum argument)
+{
+	Database *database = shared_own_database();
+	WorkerPost *post = &database->posts[process_kind()];
+
+	SpinLockAcquire(&database->mutex);
+	post->pid = 0;
+	post->latch = NULL;
+	if (!keep_report)
+		post->report = (RelayReport){.state = RELAY_STOPPED};
+	SpinLockRelease(&database->mutex);
+	pg_memory_barrier();
+	shared_wake_launcher();
+}
+
+/* Holds it until the process exits. False if the database has a worker of this kind already. */
+bool
+process_take_post(Database *database)
+{
+	WorkerKind kind = process_kind();
+	WorkerPost *post = &database->posts[kind];
+	bool vacant;
+
+	SpinLockAcquire(&database->mutex);
+	vacant = post->pid == 0;
+	if (vacant)
+	{
+		post->pid = MyProcPid;
+		post->latch = MyLatch;
+		/* Until it finds otherwise, so that a relay that dies early gets a successor. */
+		database->installed |= kind == WORKER_RELAY;
+	}
+	SpinLockRelease(&database->mutex);
+	if (vacant)
+		before_shmem_exit(leave_post, 0);
+	shared_wake_launcher();
+	return vacant;
+}
+
+/* For a worker that only ends its turn: sessions go on seeing its last state. */
+void
+process_keep_report(void)
+{
+	keep_report = true;
 }
 
 static void

@@ -1,4 +1,4 @@
-/* The relay as a server process: how it connects, takes its post in shared memory, and exits. */
+/* The relay as a server process: how it connects, and what it tells the launcher as it leaves. */
 #include "compat.h"
 
 #include "access/xact.h"
@@ -12,8 +12,6 @@
 #include "store/shared.h"
 
 PGDLLEXPORT void outbox_relay_main(Datum argument);
-
-static bool keep_report;
 
 static const char *const own_settings[][2] = {
 	/* A user's lock on a row must hold up no other event. */
@@ -54,40 +52,9 @@ tell_launcher(Database *database, bool installed, uint64 served, Millis revisit_
 }
 
 static void
-leave_post(int code, Datum argument)
+stop_dozing(int code, Datum argument)
 {
-	Database *database = shared_own_database();
-
 	doze_end();
-	SpinLockAcquire(&database->mutex);
-	database->relay_pid = 0;
-	database->relay_latch = NULL;
-	if (!keep_report)
-		database->report = (RelayReport){.state = RELAY_STOPPED};
-	SpinLockRelease(&database->mutex);
-	pg_memory_barrier();
-	shared_wake_launcher();
-}
-
-/* False if the database has a relay already. */
-static bool
-take_post(Database *database)
-{
-	bool vacant;
-
-	SpinLockAcquire(&database->mutex);
-	vacant = database->relay_pid == 0;
-	if (vacant)
-	{
-		database->relay_pid = MyProcPid;
-		database->relay_latch = MyLatch;
-		database->installed = true;
-	}
-	SpinLockRelease(&database->mutex);
-	if (vacant)
-		before_shmem_exit(leave_post, 0);
-	shared_wake_launcher();
-	return vacant;
 }
 
 static void
@@ -96,7 +63,11 @@ serve(Database *database, uint64 restarts, uint64 demand)
 	Summons summons = {.restart = restarts, .yield = shared_read(database, SIGNAL_YIELD)};
 	Departure departure;
 
-	if (!take_post(database) || shared_is_evicted(MyDatabaseId))
+	if (!process_take_post(database))
+		return;
+	/* Exit callbacks run in reverse, so commits wake somebody again before the post is left. */
+	before_shmem_exit(stop_dozing, 0);
+	if (shared_is_evicted(MyDatabaseId))
 		return;
 	if (!is_installed())
 	{
@@ -105,7 +76,8 @@ serve(Database *database, uint64 restarts, uint64 demand)
 	}
 	process_allow_threads();
 	departure = relay_run(summons);
-	keep_report = departure.yielded;
+	if (departure.yielded)
+		process_keep_report();
 	tell_launcher(database, true, departure.served, departure.revisit_after);
 }
 

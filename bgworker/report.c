@@ -11,12 +11,6 @@ static char step_error[ERROR_TEXT_SIZE];
 static char transaction_error[ERROR_TEXT_SIZE];
 static RelayState transaction_state;
 
-static RelayReport *
-own_report(Database *database)
-{
-	return process_is_consumer() ? &database->consumer.report : &database->report;
-}
-
 static void
 publish(void)
 {
@@ -30,7 +24,7 @@ publish(void)
 		strlcpy(shown.last_error, transaction_error, ERROR_TEXT_SIZE);
 	}
 	SpinLockAcquire(&database->mutex);
-	*own_report(database) = shown;
+	database->posts[process_kind()].report = shown;
 	SpinLockRelease(&database->mutex);
 }
 
@@ -61,11 +55,7 @@ replace_text(char *text, const char *replacement)
 void
 report_begin(void)
 {
-	Database *database = shared_own_database();
-
-	SpinLockAcquire(&database->mutex);
-	report = *own_report(database);
-	SpinLockRelease(&database->mutex);
+	report = shared_post(shared_own_database(), process_kind()).report;
 	report.stalled_partitions = 0;
 	if (report.state == RELAY_BROKER_UNAVAILABLE || report.state == RELAY_AUTH_FAILED)
 		strlcpy(broker_error, report.last_error, ERROR_TEXT_SIZE);

@@ -10,8 +10,8 @@ static Oid successor;
 void
 tenancy_begin(void)
 {
-	tenant = shared_own_database()->consumer.next_tenant;
-	shared_own_database()->consumer.next_tenant = InvalidOid;
+	tenant = shared_own_database()->next_tenant;
+	shared_own_database()->next_tenant = InvalidOid;
 }
 
 /* Call for a role that has work. Those turned away follow in the order of their OIDs, round and round. */
@@ -34,5 +34,5 @@ tenancy_is_contested(void)
 void
 tenancy_hand_over(void)
 {
-	shared_own_database()->consumer.next_tenant = successor;
+	shared_own_database()->next_tenant = successor;
 }

@@ -133,8 +133,10 @@ shared_forget(Database *database)
 {
 	SpinLockAcquire(&database->mutex);
 	database->installed = false;
-	memset(&database->consumer, 0, sizeof(ConsumerPost));
-	memset(&database->report, 0, sizeof(RelayReport));
+	database->consumer_wanted = false;
+	database->next_tenant = InvalidOid;
+	for (WorkerKind kind = 0; kind < WORKER_KINDS; kind++)
+		memset(&database->posts[kind].report, 0, sizeof(RelayReport));
 	memset(&database->tally, 0, sizeof(Tally));
 	SpinLockRelease(&database->mutex);
 	SpinLockAcquire(&shared->mutex);
@@ -145,7 +147,7 @@ shared_forget(Database *database)
 static void
 wake_consumer(Database *database)
 {
-	Latch *latch = *(Latch *volatile *) &database->consumer.latch;
+	Latch *latch = *(Latch *volatile *) &database->posts[WORKER_CONSUMER].latch;
 
 	if (latch != NULL)
 		SetLatch(latch);
@@ -157,7 +159,7 @@ shared_signal(Database *database, Signal signal)
 	uint64 raised = pg_atomic_add_fetch_u64(&database->signals[signal], 1);
 
 	/* Read without the mutex: a leaving relay wakes the launcher, which then sees the counter. */
-	Latch *latch = *(Latch *volatile *) &database->relay_latch;
+	Latch *latch = *(Latch *volatile *) &database->posts[WORKER_RELAY].latch;
 
 	if (signal == SIGNAL_COMMIT && pg_atomic_read_u32(&database->dozing))
 		return raised;
@@ -178,34 +180,33 @@ shared_demand(Database *database)
 		   shared_read(database, SIGNAL_PROBE) + shared_read(database, SIGNAL_RESTART);
 }
 
-int
-shared_relay_pid(Database *database)
+WorkerPost
+shared_post(Database *database, WorkerKind kind)
 {
-	int pid;
+	WorkerPost post;
 
 	SpinLockAcquire(&database->mutex);
-	pid = database->relay_pid;
-	SpinLockRelease(&database->mutex);
-	return pid;
-}
-
-ConsumerPost
-shared_consumer(Database *database)
-{
-	ConsumerPost post;
-
-	SpinLockAcquire(&database->mutex);
-	post = database->consumer;
-	post.wanted &= database->installed;
+	post = database->posts[kind];
 	SpinLockRelease(&database->mutex);
 	return post;
+}
+
+bool
+shared_wants_consumer(Database *database)
+{
+	bool wanted;
+
+	SpinLockAcquire(&database->mutex);
+	wanted = database->consumer_wanted && database->installed;
+	SpinLockRelease(&database->mutex);
+	return wanted;
 }
 
 void
 shared_want_consumer(Database *database, bool wanted)
 {
 	SpinLockAcquire(&database->mutex);
-	database->consumer.wanted = wanted;
+	database->consumer_wanted = wanted;
 	SpinLockRelease(&database->mutex);
 	wake_consumer(database);
 	shared_wake_launcher();

@@ -58,14 +58,20 @@ typedef enum Signal
 	SIGNAL_COUNT
 } Signal;
 
-typedef struct ConsumerPost
+typedef enum WorkerKind
 {
-	bool wanted; /* the relay has found subscriptions to serve */
-	int pid;
+	WORKER_RELAY,
+	WORKER_CONSUMER,
+	WORKER_KINDS
+} WorkerKind;
+
+/* Where a database's one worker of a kind is found. */
+typedef struct WorkerPost
+{
+	int pid; /* 0 while it is vacant */
 	Latch *latch;
-	Oid next_tenant; /* the role that the next consumer is to serve */
 	RelayReport report;
-} ConsumerPost;
+} WorkerPost;
 
 typedef struct Database
 {
@@ -75,14 +81,13 @@ typedef struct Database
 	pg_atomic_uint32 dozing; /* the relay wants no wake-up for a commit */
 
 	slock_t mutex;
-	int relay_pid;
-	Latch *relay_latch;
+	WorkerPost posts[WORKER_KINDS];
 	bool installed;			/* whether the last relay found the extension */
 	uint64 served;			/* shared_demand() when the last relay last had nothing left to do */
 	TimestampTz revisit_at; /* when it wanted to run again regardless */
-	RelayReport report;
 	Tally tally;
-	ConsumerPost consumer;
+	bool consumer_wanted; /* the relay has found subscriptions to serve */
+	Oid next_tenant;	  /* the role that the next consumer is to serve */
 } Database;
 
 typedef struct Session
@@ -124,8 +129,8 @@ extern void shared_forget(Database *database);
 
 extern uint64 shared_signal(Database *database, Signal signal);
 extern uint64 shared_demand(Database *database);
-extern int shared_relay_pid(Database *database);
-extern ConsumerPost shared_consumer(Database *database);
+extern WorkerPost shared_post(Database *database, WorkerKind kind);
+extern bool shared_wants_consumer(Database *database);
 extern void shared_want_consumer(Database *database, bool wanted);
 extern void shared_wake_launcher(void);
 extern void shared_raise(pg_atomic_uint64 *value, uint64 least);

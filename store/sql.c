@@ -5,6 +5,7 @@
 #include "compat.h"
 
 #include "access/htup_details.h"
+#include "utils/datum.h"
 #include "utils/snapmgr.h"
 
 #include "store/catalog.h"
@@ -68,6 +69,40 @@ sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler ha
 	SPI_finish();
 	SetUserIdAndSecContext(caller, security);
 	AtEOXact_GUC(true, settings_level);
+}
+
+typedef struct Collection
+{
+	MemoryContext memory;
+	List *rows;
+} Collection;
+
+static void
+collect_row(const Datum *values, const bool *nulls, void *argument)
+{
+	Collection *collection = argument;
+	TupleDesc columns = SPI_tuptable->tupdesc;
+	MemoryContext query = MemoryContextSwitchTo(collection->memory);
+	NullableDatum *row = palloc(columns->natts * sizeof(NullableDatum));
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		row[i] = nulls[i] ? SQL_NULL : SQL_ARGUMENT(datumCopy(values[i], column->attbyval, column->attlen));
+	}
+	collection->rows = lappend(collection->rows, row);
+	MemoryContextSwitchTo(query);
+}
+
+/* For rows that the caller is to work on under its own rights. Each is an array of NullableDatum. */
+List *
+sql_rows(const SqlQuery *query, const NullableDatum *arguments)
+{
+	Collection collection = {CurrentMemoryContext};
+
+	sql_each(query, arguments, collect_row, &collection);
+	return collection.rows;
 }
 
 static void

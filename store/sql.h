@@ -18,6 +18,7 @@ typedef void (*SqlRowHandler)(const Datum *values, const bool *nulls, void *argu
 
 extern void sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler handle,
 					 void *argument);
+extern List *sql_rows(const SqlQuery *query, const NullableDatum *arguments);
 extern NullableDatum sql_value(const SqlQuery *query, const NullableDatum *arguments);
 extern NullableDatum sql_run(const char *text);
 
