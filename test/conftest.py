@@ -8,6 +8,8 @@ from harness.database import Database
 from harness.kafka import Kafka
 from harness.postgres import Cluster
 
+pytest.register_assert_rewrite("harness.every_state")
+
 numbers = itertools.count(1)
 
 

@@ -52,4 +52,4 @@ class PropertiesFile:
     def librdkafka_version(self) -> str:
         """Of the library that the relay has loaded, which it names when it refuses a property."""
         self.write({"bootstrap.servers": "127.0.0.1:1", "no.such.property": 1})
-        return re.findall(r"librdkafka (\d+\.\d+\.\d+)", self.wait_for_error("does not know"))[0]
+        return str(re.findall(r"librdkafka (\d+\.\d+\.\d+)", self.wait_for_error("does not know"))[0])

@@ -1,0 +1,70 @@
+"""A database with events and messages in every state, for tests that move or upgrade it."""
+
+import psycopg
+import pytest
+
+from harness.database import Database
+from harness.kafka import Kafka
+from harness.lanes import TOO_LARGE
+from harness.records import texts
+from harness.subscriber import subscribe, wait_for_payloads, wait_for_rows
+from harness.waiting import wait_for
+
+EMIT = "SELECT outbox.emit(%s, %s, %s)"
+CONTENTS = [
+    "SELECT position, id, status, topic, key, payload, attempts, last_error FROM outbox.events ORDER BY 1",
+    "SELECT id, failed_at, blocked_count FROM outbox.failed_events",
+    "SELECT pending, failed, blocked, published FROM outbox.status",
+    "TABLE outbox.topic_options",
+    "SELECT role::text, level, topics FROM outbox.access",
+    "TABLE outbox.claims ORDER BY 1, 2",
+    "TABLE outbox.versions",
+    "SELECT name, topics, handler, owner::text, failed FROM outbox.subscriptions",
+    "SELECT topic, next_offset FROM outbox.offsets WHERE partition = 0",
+    "TABLE outbox.inbox_failures",
+]
+
+
+def contents(db: Database) -> list[object]:
+    return [db.sql(query) for query in CONTENTS]
+
+
+def fill(db: Database, name: str) -> list[object]:
+    """Leaves a published, a failed, a blocked and a pending event, with the relay paused.
+
+    A subscription has failed on the published one. The role `shop` must exist, and the topic have SMALL_LIMIT.
+    """
+    db.sql("SELECT outbox.configure_topic(%s, max_attempts => 1)", [name])
+    db.sql("SELECT outbox.grant_access('shop', 'emit', ARRAY[%s])", [name])
+    db.sql("SELECT outbox.claim('m', 'h'), outbox.claim_version('a', 2, 'h')")
+    subscribe(db, name, ", max_attempts => 1")
+    db.sql("""INSERT INTO refused VALUES ('"published"')""")
+    db.sql(EMIT, [name, "published", "a"])
+    wait_for_rows(db, "SELECT status FROM outbox.inbox_failures", [("failed",)])
+    db.drain()
+    db.sql(EMIT, [name, TOO_LARGE, "a"])
+    db.sql(EMIT, [name, "blocked", "a"])
+    counts = "SELECT failed, blocked, published FROM outbox.status"
+    wait_for(lambda: db.sql(counts) == [(1, 1, 1)], what="the refusal")
+    db.sql("SELECT outbox.pause()")
+    db.sql(EMIT, [name, "pending", "b"])
+    return contents(db)
+
+
+def assert_carries_on(db: Database, kafka: Kafka, name: str) -> None:
+    shop = db.connect("shop")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        shop.execute(EMIT, ["another-topic", "refused", "a"])
+    shop.execute(EMIT, [name, "new", "a"])
+    assert kafka.count(name) == 1
+
+    db.sql("SELECT outbox.resume()")
+    assert texts(kafka.read(name, 2)) == ["published", "pending"]
+    db.sql("SELECT outbox.retry(id, 'mended') FROM outbox.failed_events")
+    db.drain()
+    wait_for_payloads(db, ["pending"])
+    db.sql("DELETE FROM refused; SELECT outbox.inbox_retry('s')")
+    wait_for_payloads(db, ["pending", "published", "mended", "blocked", "new"])
+    assert db.sql("SELECT outbox.claim('m', 'h'), outbox.claim_version('a', 2, 'h')") == [(False, False)]
+    db.close()
+    assert texts(kafka.read_all(name)) == ["published", "pending", "mended", "blocked", "new"]
