@@ -2,6 +2,7 @@
 #include "compat.h"
 
 #include "backend/database_commands.h"
+#include "backend/hints.h"
 #include "backend/transaction.h"
 #include "bgworker/launcher.h"
 #include "store/catalog.h"
@@ -28,6 +29,7 @@ _PG_init(void)
 	compat_request_shmem(shared_request);
 	shared_hook_startup();
 	database_commands_hook();
+	hints_hook();
 	/* pg_upgrade runs both clusters, and neither may publish meanwhile. */
 	if (!IsBinaryUpgrade)
 		launcher_register();

@@ -119,6 +119,7 @@ access_require(Level level, Bytes topic)
 	if (!access_allows(level, topic))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for topic \"%.*s\"", topic.length, topic.data),
+				errdetail("A grant replaces the topics that the role has at that level, so list those too."),
 				errhint("A superuser can run: SELECT outbox.grant_access(%s, '%s', '{%.*s}')",
 						quote_literal_cstr(quote_identifier(GetUserNameFromId(GetUserId(), false))),
 						level_names[level], topic.length, topic.data));

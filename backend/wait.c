@@ -62,6 +62,21 @@ position_of(NullableDatum id)
 	return position;
 }
 
+static void
+explain_timeout(void)
+{
+	static const SqlQuery status = {"SELECT format('The state is %s', state) || coalesce(': ' || last_error, "
+									"'') || '.' FROM outbox.status",
+									.sees_latest = true};
+	bool may_watch = ARR_NDIM(access_patterns(LEVEL_MONITOR)) > 0;
+	const NullableDatum *row = may_watch ? linitial(sql_rows(&status, NULL)) : NULL;
+
+	ereport(NOTICE, errmsg("events are still unsent at the timeout"),
+			may_watch ? errdetail("%s", TextDatumGetCString(row->value)) : 0,
+			errhint("%s SELECT * FROM outbox.check() for the cause and its fix.",
+					may_watch ? "Run" : "A role with the level 'monitor' can run"));
+}
+
 PG_FUNCTION_INFO_V1(outbox_wait);
 
 Datum
@@ -69,7 +84,8 @@ outbox_wait(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery newest = {.text = "SELECT max(position) FROM outbox.log", .sees_latest = true};
 	NullableDatum range[] = {SQL_ARGUMENT(Int64GetDatum(0)), SQL_NULL};
-	Datum deadline;
+	TimestampTz start = GetCurrentTimestamp();
+	TimestampTz deadline;
 
 	if (PG_ARGISNULL(0))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("timeout must not be NULL"));
@@ -77,14 +93,19 @@ outbox_wait(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("cannot wait in a transaction that has emitted"),
 				errdetail("Its events are published only after it commits."), errhint("COMMIT first."));
-	deadline = DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
-								   PG_GETARG_DATUM(0));
+	deadline = DatumGetTimestampTz(
+		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(start), PG_GETARG_DATUM(0)));
 
 	if (PG_ARGISNULL(1))
 		range[1] = sql_value(&newest, range);
 	else
 		range[0] = range[1] = position_of(fcinfo->args[1]);
-	PG_RETURN_BOOL(wait_until(all_sent, range, DatumGetTimestampTz(deadline)));
+	if (wait_until(all_sent, range, deadline))
+		PG_RETURN_BOOL(true);
+	/* A caller who allows no time only polls. */
+	if (deadline > start && message_level_is_interesting(NOTICE))
+		explain_timeout();
+	PG_RETURN_BOOL(false);
 }
 
 static bool
@@ -118,7 +139,9 @@ PG_FUNCTION_INFO_V1(outbox_check);
 Datum
 outbox_check(PG_FUNCTION_ARGS)
 {
-	static const SqlQuery check = {"SELECT * FROM outbox._check($1, $2)", {BOOLOID, TEXTARRAYOID}};
+	static const SqlQuery check = {
+		"SELECT * FROM outbox._check($1, $2) UNION ALL TABLE outbox._check_settings",
+		{BOOLOID, TEXTARRAYOID}};
 	NullableDatum arguments[] = {SQL_ARGUMENT(BoolGetDatum(ask_relay_to_probe())),
 								 SQL_ARGUMENT(PointerGetDatum(access_patterns(LEVEL_MONITOR)))};
 

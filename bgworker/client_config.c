@@ -63,6 +63,30 @@ choose_brokers(const List *properties)
 	return property ? property->value : NULL;
 }
 
+/* librdkafka silently drops a broker whose URL scheme is not the security protocol. */
+static void
+check_schemes(const char *brokers, const List *properties)
+{
+	const Property *property = properties_find(properties, "security.protocol");
+	const char *protocol = property != NULL ? property->value : "plaintext";
+
+	for (const char *at = brokers; *at != '\0'; at += strspn(at, BROKER_SEPARATORS))
+	{
+		char *broker = pnstrdup(at, strcspn(at, BROKER_SEPARATORS));
+		char *scheme_end = strstr(broker, "://");
+
+		at += strlen(broker);
+		if (scheme_end == NULL)
+			continue;
+		*scheme_end = '\0';
+		if (pg_strcasecmp(broker, protocol) != 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a broker's address starts with \"%s://\"; write it as host:port, and set any "
+						   "security.protocol in outbox.kafka_config_file",
+						   broker));
+	}
+}
+
 /* librdkafka's messages name a property, or a shorter alias of it in backquotes. */
 static int
 line_named_in(const List *properties, const char *error)
@@ -127,6 +151,8 @@ client_config_load(void)
 	if (settings.kafka_config_file[0] != '\0')
 		add_file(config, pstrdup(settings.kafka_config_file));
 	config->brokers = choose_brokers(config->properties);
+	if (config->brokers != NULL)
+		check_schemes(config->brokers, config->properties);
 	MemoryContextSwitchTo(caller);
 	client_registry_adopt(config->written);
 

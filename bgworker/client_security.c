@@ -161,10 +161,22 @@ client_security_redact(const List *properties, char *text)
 	}
 }
 
-/* Older clients send the nonce twice, which Kafka 4 reports as a wrong password. */
+/* Adds the likely cause where librdkafka's words lead elsewhere. */
 void
 client_security_explain(char *text, size_t size)
 {
+	char *size_error = strstr(text, "Receive failed: Invalid response size");
+
+	/* It takes any four bytes for a length, and advises raising the limit. */
+	if (size_error != NULL && strstr(text, "APIVERSION_QUERY") != NULL)
+		strlcpy(size_error,
+				"the answer is not Kafka's: check the port, and whether it needs security.protocol=SSL",
+				size - (size_error - text));
+	if (strstr(text, "Idempotent producer not supported") != NULL)
+		strlcat(text, "; or the port is a controller's, not a broker's", size);
+	if (strstr(text, "not valid in current SASL state") != NULL)
+		strlcat(text, "; this port takes no SASL: check it and security.protocol", size);
+	/* Older clients send the nonce twice, which Kafka 4 reports as a wrong password. */
 	if (rd_kafka_version() < FIRST_WITH_CORRECT_SCRAM && strstr(text, "SCRAM") != NULL)
 		snprintf(text + strlen(text), size - strlen(text),
 				 "; SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this is %s",

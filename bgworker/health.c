@@ -158,7 +158,7 @@ judge_ping(void)
 		declare_up();
 	}
 	else if (answered_at < ping.started_at)
-		declare_down(rd_kafka_err2str(ping.error));
+		declare_down(psprintf("no broker answered (%s)", rd_kafka_err2str(ping.error)));
 	answer_probe(probe_asked);
 }
 

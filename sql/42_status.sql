@@ -109,7 +109,7 @@ CREATE FUNCTION outbox._check(answered boolean, patterns text[])
         FROM outbox._relay() r, outbox.status s
     )
     SELECT name, problem IS NULL AND NOT unknown,
-           coalesce(problem, CASE WHEN unknown THEN 'not checked, as no relay has tried' END),
+           coalesce(problem, CASE WHEN unknown THEN 'not checked, because of the failure above' END),
            CASE WHEN problem IS NOT NULL THEN fix END
     FROM facts, LATERAL (SELECT answered AND state IN ('running', 'broker_unavailable', 'auth_failed') AS tried) t,
     LATERAL (VALUES
@@ -121,7 +121,7 @@ CREATE FUNCTION outbox._check(answered boolean, patterns text[])
          CASE WHEN standby THEN 'Nothing: the primary publishes, and this server does once it is promoted.'
               ELSE 'Raise max_worker_processes, or see the server log. A template database gets no relay.' END),
         (3, 'configuration', NOT answered, CASE WHEN preloaded THEN config_error END,
-         'Set outbox.bootstrap_servers or mend outbox.kafka_config_file, then run SELECT pg_reload_conf().'),
+         'Set outbox.bootstrap_servers in postgresql.conf, not with SET, or mend outbox.kafka_config_file, then run SELECT pg_reload_conf().'),
         (4, 'brokers', NOT tried, CASE WHEN state = 'broker_unavailable' THEN last_error END,
          'Check outbox.bootstrap_servers, security.protocol, and that the advertised listeners are reachable from this server.'),
         (5, 'login', NOT tried OR state = 'broker_unavailable', CASE WHEN state = 'auth_failed' THEN last_error END,

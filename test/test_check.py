@@ -33,6 +33,15 @@ def test_without_preloading(settings):
     assert "shared_preload_libraries" in found["preload"]
 
 
+def test_without_the_restart(settings):
+    with Cluster(settings, preload=False) as cluster:
+        cluster.create_database("shop")
+        cluster.configure(shared_preload_libraries="outbox")
+        found = problems(Database(cluster, "shop"))
+    assert list(found) == ["preload"]
+    assert "restart the server" in found["preload"]
+
+
 def test_without_a_worker_slot(settings):
     # The two launchers, ours and that of logical replication, take both.
     with Cluster(settings | {"max_worker_processes": 2}) as cluster:
@@ -47,7 +56,7 @@ def test_without_brokers(db):
     db.wait_for_state("not_configured")
     found = problems(db)
     assert list(found) == ["configuration"]
-    assert "outbox.bootstrap_servers" in found["configuration"]
+    assert "outbox.bootstrap_servers in postgresql.conf" in found["configuration"]
 
 
 def test_a_broker_that_refuses_connections(db):
