@@ -5,7 +5,7 @@ import sys
 import traceback
 
 from bench import options, scenarios, systems
-from bench.lab import open_lab
+from bench.lab import open_lab, progress
 from bench.report import Report
 from bench.warm_up import warm_up
 
@@ -16,14 +16,17 @@ def main() -> int:
         report = Report(chosen, lab.describe())
         warm_up(lab)
         for name in chosen.scenarios:
+            progress(f"scenario {name}")
+            report.scenario = name
             try:
                 scenarios.ALL[name](lab, report)
             except Exception as error:
                 traceback.print_exc()
                 print(lab.cluster.log()[-3000:], file=sys.stderr)
                 report.failures[name] = f"{type(error).__name__}: {error}"
-        report.notes += lab.notes
-        print(report.render())
+            report.notes = lab.notes
+            report.save()
+        print(f"\n{report.render()}")
         print(f"Saved in {report.save()}")
     return 1 if report.failures else 0
 

@@ -12,12 +12,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bench import events
+from bench.broker import Broker
 from bench.options import Options
 from harness.connect_worker import ConnectWorker
 from harness.database import Database
 from harness.install import CHECKOUT, pg_config
 from harness.java import TOOLS
-from harness.kafka import Kafka
 from harness.postgres import Cluster
 
 POSTGRES_SETTINGS = {
@@ -41,7 +41,9 @@ class Lab:
         self.options = options
         self.notes: list[str] = []
         self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="outbox-bench-")))
-        self.kafka = stack.enter_context(Kafka(full_jit=True))
+        self.directory.chmod(0o755)  # PostgreSQL reads the broker's certificate
+        self.kafka = Broker(self.directory)
+        stack.enter_context(self.kafka)
         settings = {**POSTGRES_SETTINGS, "outbox.bootstrap_servers": self.kafka.bootstrap}
         self.cluster = stack.enter_context(Cluster(settings | dict(options.settings)))
         self._stack = stack
@@ -90,7 +92,9 @@ class Lab:
         if not binary.exists():
             sources = [str(CHECKOUT / "bench" / "systems" / f"{each}.c") for each in (name, "producer")]
             flags = ["-O2", "-Wall", f"-I{pg_config('includedir')}", f"-L{pg_config('libdir')}"]
-            subprocess.run(["cc", *flags, "-o", str(binary), *sources, "-lrdkafka", *libraries], check=True)
+            subprocess.run(
+                ["cc", *flags, "-o", str(binary), *sources, "-lrdkafka", "-lm", *libraries], check=True
+            )
         return binary
 
     def describe(self) -> dict[str, str]:

@@ -4,14 +4,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-RELAY_MEASURE = "Relay's peak private memory"
 LIMIT = 64  # MB, for the relay and for an emitting session
 SAMPLE_INTERVAL = 0.02  # seconds; the kernel keeps no peak of RssAnon
 
 
-def private_megabytes(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("RssAnon:")[2].split(maxsplit=1)[0]) / 1024
+def private_megabytes(*pids: int) -> float:
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return sum(int(status.partition("RssAnon:")[2].split(maxsplit=1)[0]) for status in statuses) / 1024
 
 
 class PeakMemory:

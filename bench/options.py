@@ -13,6 +13,8 @@ class Options:
     rounds: int
     backlog: int
     bulk: int
+    pending: int
+    parked: int
     rate: int
     seconds: int
     partitions: int
@@ -45,14 +47,16 @@ def parse(scenarios: list[str], systems: list[str]) -> Options:
     add = parser.add_argument
     add("--scenarios", type=_subset_of(scenarios), default=scenarios, help=f"some of {','.join(scenarios)}")
     add("--systems", type=_subset_of(systems), default=systems, help=f"some of {','.join(systems)}")
-    add("--rounds", type=count, default=3, help="turns of each system in drain and latency (%(default)s)")
+    add("--rounds", type=count, default=3, help="turns of each system (%(default)s)")
     add("--backlog", type=count, default=1_000_000, help="events to drain (%(default)s)")
     add(
         "--bulk", type=count, default=5_000_000, help="events in big-transaction, held-snapshot (%(default)s)"
     )
+    add("--pending", type=count, default=10_000_000, help="events behind a pause in status (%(default)s)")
+    add("--parked", type=count, default=1_000_000, help="events parked in status (%(default)s)")
     add("--rate", type=count, default=1000, help="events a second while latency is measured (%(default)s)")
-    add("--seconds", type=count, default=4, help="length of one latency measurement (%(default)s)")
+    add("--seconds", type=count, default=4, help="length of one spell of load (%(default)s)")
     add("--partitions", type=count, default=6, help="of each topic (%(default)s)")
     add("--set", type=setting, action="append", default=[], dest="settings", help="PostgreSQL's NAME=VALUE")
-    add("--results", type=Path, default=Path(__file__).parent / "results", help="folder for the JSON file")
+    add("--results", type=Path, default=Path(__file__).parent / "results", help="folder for the results")
     return Options(**vars(parser.parse_args()))

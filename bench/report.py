@@ -1,12 +1,14 @@
 """Collects figures, judges the targets, and prints and saves both."""
 
 import json
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
 
+from bench.markdown import number, table
 from bench.options import Options
 
 RATE = "events/s"
@@ -14,6 +16,7 @@ RATE = "events/s"
 
 @dataclass
 class Figure:
+    scenario: str
     measure: str
     subject: str
     unit: str
@@ -23,6 +26,11 @@ class Figure:
     @property
     def median(self) -> float:
         return statistics.median(self.samples)
+
+    def cell(self) -> str:
+        """The median, and half the range as a share of it."""
+        spread = (max(self.samples) - min(self.samples)) / 2 / (self.median or math.inf)
+        return number(self.median) + (f" ±{spread:.0%}" if spread >= 0.005 else "")
 
 
 @dataclass(frozen=True)
@@ -40,24 +48,26 @@ class Target:
         )
 
     def row(self) -> list[str]:
-        bound = f"at most {self.at_most:g}" if self.at_least is None else f"at least {self.at_least:g}"
-        verdict = "met" if self.met else "MISSED"
-        return [self.name, f"{self.value:.2f} {self.unit}", f"{bound} {self.unit}", verdict]
+        bound = f"at most {self.at_most:.3g}" if self.at_least is None else f"at least {self.at_least:.3g}"
+        unit = "" if self.unit == "x" else f" {self.unit}"
+        return [self.name, number(self.value) + unit, bound + unit, "met" if self.met else "**missed**"]
 
 
 class Report:
     def __init__(self, options: Options, environment: dict[str, str]) -> None:
+        self.scenario = ""  # the one that is running
         self.targets: list[Target] = []
         self.notes: list[str] = []
         self.failures: dict[str, str] = {}
         self._options = options
         self._environment = environment
+        self._path = options.results / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}.json"
         self._figures: dict[str, dict[str, Figure]] = {}
 
     def add(self, measure: str, subject: str, value: float, unit: str, remark: str = "") -> Figure:
-        """Adds a sample. A measure's first subject is the base of its ratios."""
+        """Adds a sample."""
         figure = self._figures.setdefault(measure, {}).setdefault(
-            subject, Figure(measure, subject, unit, remark)
+            subject, Figure(self.scenario, measure, subject, unit, remark)
         )
         figure.samples.append(value)
         return figure
@@ -65,23 +75,49 @@ class Report:
     def medians(self, measure: str) -> dict[str, float]:
         return {subject: figure.median for subject, figure in self._figures.get(measure, {}).items()}
 
+    def judge(
+        self,
+        name: str,
+        measure: str,
+        peers: Sequence[str],
+        subject: str = "outbox",
+        at_least: float | None = None,
+        at_most: float | None = None,
+    ) -> None:
+        """Sets a target on the subject's ratio to the best of the peers, if both took part."""
+        medians = self.medians(measure)
+        present = [peer for peer in peers if peer in medians]
+        if subject in medians and present:
+            best = (min if at_least is None else max)(present, key=medians.__getitem__)
+            ratio = medians[subject] / medians[best]
+            self.targets.append(Target(f"{name} / {best}", ratio, "x", at_least, at_most))
+
     def render(self) -> str:
-        parts = ["\n".join(f"{name}: {value}" for name, value in self._environment.items())]
-        rows = [["Measure", "Median", "Range", "Ratio", ""]]
-        for measure, figures in self._figures.items():
-            base = next(iter(figures.values()))
-            rows.append([measure, "", "", "", ""])
-            rows += [_figure_row(figure, base) for figure in figures.values()]
-        parts.append(_table(rows))
+        """As Markdown."""
+        parts = ["; ".join(f"{name}: {value}" for name, value in self._environment.items())]
         if self.targets:
-            parts.append(_table([["Target", "Measured", "Bound", ""], *(t.row() for t in self.targets)]))
+            parts.append(table(["Measure", "Result", "Target", ""], [t.row() for t in self.targets]))
+        parts += map(_figure_table, self._groups())
         failures = [f"FAILED {name}: {error}" for name, error in self.failures.items()]
         parts.append("\n".join(self.notes + (failures or ["Every event arrived intact."])))
-        return "\n" + "\n\n".join(parts)
+        return "\n\n".join(parts) + "\n"
+
+    def _groups(self) -> list[list[dict[str, Figure]]]:
+        """A measure joins the first table of its scenario that has all its subjects."""
+        scenarios: dict[str, list[list[dict[str, Figure]]]] = {}
+        for figures in self._figures.values():
+            groups = scenarios.setdefault(next(iter(figures.values())).scenario, [])
+            if group := next((group for group in groups if figures.keys() <= group[0].keys()), None):
+                group.append(figures)
+            else:
+                groups.append([figures])
+        return [group for groups in scenarios.values() for group in groups]
 
     def save(self) -> Path:
-        self._options.results.mkdir(parents=True, exist_ok=True)
-        path = self._options.results / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}.json"
+        """Returns the JSON file, which has the Markdown beside it. A second call replaces both."""
+        path = self._path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".md").write_text(self.render())
         content = {
             "environment": self._environment,
             "options": asdict(self._options),
@@ -94,26 +130,12 @@ class Report:
         return path
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}"
-
-
-def _figure_row(figure: Figure, base: Figure) -> list[str]:
-    low, high = min(figure.samples), max(figure.samples)
-    return [
-        f"  {figure.subject}",
-        f"{_number(figure.median)} {figure.unit}",
-        f"{_number(low)} to {_number(high)}" if len(figure.samples) > 1 else "",
-        f"{figure.median / base.median:.3g} x" if figure is not base and base.median else "",
-        figure.remark,
-    ]
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    """The first and last columns are text; the others are numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:-1]), row[-1]]).rstrip()
-        for row in rows
-    ]
-    return "\n".join([lines[0], "-" * max(map(len, lines)), *lines[1:]])
+def _figure_table(measures: list[dict[str, Figure]]) -> str:
+    subjects = list(measures[0])
+    rows = []
+    for figures in measures:
+        first = next(iter(figures.values()))
+        shared = first.remark and all(figure.remark == first.remark for figure in figures.values())
+        label = f"{first.measure}{f' ({first.remark})' if shared else ''}, {first.unit}"
+        rows.append([label, *(figures[name].cell() if name in figures else "" for name in subjects)])
+    return table(["", *subjects], rows)

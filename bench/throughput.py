@@ -1,33 +1,47 @@
 """Times a drain by the broker's end offsets, so that no consumer competes with it."""
 
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from bench.arrival import PATIENCE
+from bench.cpu import cpu_seconds
 from bench.events import Events
 from bench.lab import Lab
+from bench.memory import private_megabytes
+from bench.systems.base import Pipeline
 
 SAMPLE_INTERVAL = 0.02  # seconds
 
 
-def time_drain(lab: Lab, events: Events, require_running: Callable[[], None]) -> float:
-    """Events a second, from the first sample that shows any, which leaves start-up out."""
+@dataclass(frozen=True)
+class Drain:
+    rate: float  # events a second
+    cpu: float  # the relay's microseconds an event
+    megabytes: float  # the relay's peak
+
+
+def time_drain(lab: Lab, events: Events, pipeline: Pipeline) -> Drain:
+    """From the first sample that shows any event, which leaves start-up out."""
     partitions = range(lab.options.partitions)
-    began = changed = time.monotonic()
-    first: tuple[float, int] | None = None
-    last = 0
+    relay = pipeline.processes()
+    changed = time.monotonic()
+    first = changed, 0, cpu_seconds(relay)
+    last, peak = 0, 0.0
     while True:
-        asked = time.monotonic()
+        asked, cpu = time.monotonic(), cpu_seconds(relay)
         count = sum(lab.kafka.end_offsets(events.topic, partitions).values())
         now = time.monotonic()
+        peak = max(peak, private_megabytes(*relay))
         if count >= events.count:
-            since, before = first or (began, 0)
-            return (count - before) / (now - since)
+            since, before, cpu_before = first
+            sent = count - before
+            return Drain(sent / (now - since), (cpu_seconds(relay) - cpu_before) / sent * 1e6, peak)
         if count > last:
-            first = first or (asked, count)  # a slow answer must not shorten the drain
+            if not last:
+                first = asked, count, cpu  # a slow answer must not shorten the drain
             changed, last = now, count
         elif now - changed > PATIENCE:
             raise TimeoutError(f"the drain stopped at {count:,} of {events.count:,} events")
         elif now - changed > 5:
-            require_running()
+            pipeline.require_running()
         time.sleep(SAMPLE_INTERVAL)

@@ -1,4 +1,4 @@
-"""The scenarios. The first three are races; the others measure only the extension."""
+"""The scenarios, in the order in which they run."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from bench.report import Report
 from bench.scenarios import (
     avro,
     big_transaction,
+    bulk_emit,
     capture,
     drain,
     exactly_once,
@@ -14,13 +15,18 @@ from bench.scenarios import (
     hot_key,
     latency,
     missing_topic,
+    orders,
     small_limit,
+    status,
     subscription,
 )
 
 ALL: dict[str, Callable[[Lab, Report], None]] = {
     "drain": drain.run,
     "latency": latency.run,
+    "orders": orders.run,
+    "bulk-emit": bulk_emit.run,
+    "status": status.run,
     "subscription": subscription.run,
     "hot-key": hot_key.run,
     "small-limit": small_limit.run,

@@ -1,4 +1,4 @@
-"""The race to publish a backlog."""
+"""The race to publish a backlog, and the CPU time and memory that it takes."""
 
 import math
 
@@ -8,68 +8,48 @@ from bench.events import Events
 from bench.lab import Lab, progress
 from bench.report import RATE, Report, Target
 from bench.systems.base import Goal, Pipeline, System
-from bench.systems.outbox import Outbox
-from bench.throughput import time_drain
+from bench.throughput import Drain, time_drain
 
 MEASURE = "Draining a backlog"
+CPU_MEASURE = "Relay's CPU time an event, draining"
+MEMORY_MEASURE = "Relay's peak memory"
+DEBEZIUM = [name for name in systems.PEERS if name.startswith("debezium")]
 
 
-def drain(lab: Lab, pipeline: Pipeline, events: Events) -> float:
-    """Stores, publishes and checks a backlog, and returns events a second."""
+def drain(lab: Lab, pipeline: Pipeline, events: Events) -> Drain:
+    """Stores, publishes and checks a backlog."""
     pipeline.store(events)
     lab.settle()
     pipeline.start()
-    rate = time_drain(lab, events, pipeline.require_running)
+    result = time_drain(lab, events, pipeline)
     check_topic(lab, events)
-    return rate
+    return result
 
 
-def trial(lab: Lab, system: System, count: int) -> tuple[float, float | None]:
-    """The rate, and for the extension its relay's peak memory."""
+def trial(lab: Lab, system: System, count: int, keys: int = Events.keys) -> Drain:
     with lab.topic() as topic, system.open(lab, Goal.THROUGHPUT) as pipeline:
-        if not isinstance(pipeline, Outbox):
-            return drain(lab, pipeline, Events(topic, count)), None
-        with pipeline.relay_memory() as peak:
-            rate = drain(lab, pipeline, Events(topic, count))
-        return rate, peak.megabytes
+        return drain(lab, pipeline, Events(topic, count, keys))
 
 
-def compare(lab: Lab, report: Report, subject: str, rate: float, count: int) -> None:
-    """Reports one of the extension's harder drains beside its plain one."""
-    measure = "Draining a harder backlog"
-    if not report.medians(measure):
-        plain = (
-            report.medians(MEASURE).get("outbox") or trial(lab, systems.ALL["outbox"], lab.options.backlog)[0]
-        )
-        report.add(measure, "plain", plain, RATE, f"{lab.options.backlog:,} events")
+def compare(report: Report, subject: str, rate: float, count: int) -> None:
+    """Reports one of the extension's harder drains."""
     progress(f"drain, {subject}: {rate:,.0f} {RATE}")
-    report.add(measure, subject, rate, RATE, f"{count:,} events")
+    report.add(f"Draining, {subject}", "outbox", rate, RATE, f"{count:,} events")
 
 
 def run(lab: Lab, report: Report) -> None:
-    peaks = []
-    for _ in range(lab.options.rounds):
-        for name in lab.options.systems:
-            system = systems.ALL[name]
-            count = math.ceil(lab.options.backlog * system.backlog_share)
-            rate, peak = trial(lab, system, count)
-            progress(f"drain, {name}: {rate:,.0f} {RATE}")
-            report.add(MEASURE, name, rate, RATE, f"{count:,} events")
-            if peak is not None:
-                report.add(memory.RELAY_MEASURE, "draining", peak, "MB")
-                peaks.append(peak)
-    _judge(report, peaks)
-
-
-def _judge(report: Report, peaks: list[float]) -> None:
-    rates = report.medians(MEASURE)
-    if "outbox" not in rates:
-        return
-    if peers := [name for name in systems.PEERS if name in rates]:
-        best = max(peers, key=rates.__getitem__)
-        ratio = rates["outbox"] / rates[best]
-        report.targets.append(Target(f"Drain against the best peer, {best}", ratio, "x", at_least=5))
-    if "bare" in rates:
-        ratio = rates["outbox"] / rates["bare"]
-        report.targets.append(Target("Drain against the bare producer", ratio, "x", at_least=0.6))
-    report.targets.append(Target("Relay's memory while draining", max(peaks), "MB", at_most=memory.LIMIT))
+    for system in systems.turns(lab.options.systems, lab.options.rounds):
+        count = math.ceil(lab.options.backlog * system.backlog_share)
+        result = trial(lab, system, count)
+        progress(f"drain, {system.name}: {result.rate:,.0f} {RATE}, {result.cpu:.2f} µs of CPU each")
+        report.add(MEASURE, system.name, result.rate, RATE, f"{count:,} events")
+        report.add(CPU_MEASURE, system.name, result.cpu, "µs")
+        if system.name != "bare":  # it holds the whole backlog
+            report.add(MEMORY_MEASURE, system.name, result.megabytes, "MB")
+    report.judge("Drain", MEASURE, systems.PEERS, at_least=10)
+    report.judge("Drain", MEASURE, ["bare"], at_least=0.8)
+    report.judge("Relay's CPU time an event", CPU_MEASURE, DEBEZIUM, at_most=0.2)
+    if peak := report.medians(MEMORY_MEASURE).get("outbox"):
+        report.targets.append(Target("Relay's memory while draining", peak, "MB", at_most=memory.LIMIT))
+    for name in ("debezium-tuned", "debezium-small"):
+        report.judge("Relay's memory", MEMORY_MEASURE, [name], at_most=0.05)

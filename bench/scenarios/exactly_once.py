@@ -14,15 +14,16 @@ MODES = ("at_least_once", "exactly_once")
 
 def run(lab: Lab, report: Report) -> None:
     options = lab.options
+    count = (options.backlog + 1) // 2
     for _ in range(options.rounds):
         for mode in MODES:
             with open_outbox(lab) as outbox:
                 outbox.database.set("outbox.delivery", mode)
                 with lab.topic() as topic:
-                    rate = drain(lab, outbox, Events(topic, options.backlog))
-                delay = measure_delay(lab, outbox, options.rate, options.seconds)
+                    rate = drain(lab, outbox, Events(topic, count)).rate
+                delay = measure_delay(lab, outbox, options.rate, options.seconds / 2)
             progress(f"drain, {mode}: {rate:,.0f} {RATE}")
-            report.add(MEASURE, mode, rate, RATE, f"{options.backlog:,} events")
+            report.add(MEASURE, mode, rate, RATE, f"{count:,} events")
             latency.record(report, "Commit to consumer in each mode", mode, delay, options.rate)
     rates = report.medians(MEASURE)
     share = rates["exactly_once"] / rates["at_least_once"]

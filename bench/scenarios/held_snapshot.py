@@ -36,7 +36,7 @@ def run(lab: Lab, report: Report) -> None:
 def _drain(lab: Lab, outbox: Outbox) -> float:
     outbox.pause()
     with lab.topic() as topic:
-        rate = drain(lab, outbox, Events(topic, lab.options.backlog))
+        rate = drain(lab, outbox, Events(topic, lab.options.backlog)).rate
     progress(f"drain, snapshot scenario: {rate:,.0f} {RATE}")
     return rate
 

@@ -1,47 +1,66 @@
-"""The race from commit to consumer."""
+"""The race from commit to consumer, under load and nearly idle."""
+
+from collections import defaultdict
 
 from bench import systems
 from bench.delay import Delay, measure_delay
 from bench.lab import Lab, progress
 from bench.report import Report, Target
-from bench.systems.base import Goal, SqlPipeline, System
+from bench.systems.base import Goal, System
 
-MEASURE = "Commit to consumer"
-
-
-def _rate(lab: Lab, system: System) -> int:
-    return min(lab.options.rate, system.max_rate or lab.options.rate)
+PERCENTILES = (50, 99)
+QUIET_RATE = 10
 
 
-def trial(lab: Lab, system: System, seconds: int) -> Delay:
+def trial(lab: Lab, system: System, rate: int, seconds: float) -> Delay:
     with system.open(lab, Goal.LATENCY) as pipeline:
-        assert isinstance(pipeline, SqlPipeline)
         pipeline.start()
-        return measure_delay(lab, pipeline, _rate(lab, system), seconds)
+        return measure_delay(lab, pipeline, rate, seconds)
 
 
 def record(report: Report, measure: str, subject: str, delay: Delay, rate: int) -> None:
-    progress(f"latency, {subject}: {delay}")
-    report.add(f"{measure}, p50", subject, delay.p50, "ms", f"at {rate:,} events/s")
-    report.add(f"{measure}, p99", subject, delay.p99, "ms", f"at {rate:,} events/s")
+    progress(f"latency at {rate:,} events/s, {subject}: {delay}")
+    for percent in PERCENTILES:
+        remark = f"of {len(delay.samples):,} events" if len(delay.samples) < 1000 else ""
+        report.add(f"{measure}, p{percent}", subject, delay.percentile(percent), "ms", remark)
 
 
 def judge_cost(report: Report, measure: str, subject: str, at_most: float) -> None:
     """Sets a target on the subject's delay against that of the subject `without`."""
-    for percentile in ("p50", "p99"):
-        delays = report.medians(f"{measure}, {percentile}")
-        ratio = delays[subject] / delays["without"]
-        report.targets.append(Target(f"Latency {percentile} {subject}", ratio, "x", at_most=at_most))
+    for percent in PERCENTILES:
+        name = f"Latency p{percent} {subject}"
+        report.judge(name, f"{measure}, p{percent}", ["without"], subject=subject, at_most=at_most)
 
 
 def run(lab: Lab, report: Report) -> None:
-    for _ in range(lab.options.rounds):
-        for system in (systems.ALL[name] for name in lab.options.systems if name != "bare"):
-            record(report, MEASURE, system.name, trial(lab, system, lab.options.seconds), _rate(lab, system))
-    for percentile in ("p50", "p99"):
-        delays = report.medians(f"{MEASURE}, {percentile}")
-        peers = [name for name in systems.PEERS if name in delays]
-        if "outbox" in delays and peers:
-            best = min(peers, key=delays.__getitem__)
-            name = f"Latency {percentile} against the best peer, {best}"
-            report.targets.append(Target(name, delays["outbox"] / delays[best], "x", at_most=0.5))
+    options = lab.options
+    turns = [system for system in systems.turns(options.systems, options.rounds) if system.races_latency]
+    for system in turns:
+        rate = min(options.rate, system.max_rate or options.rate)
+        delay = trial(lab, system, rate, options.seconds)
+        record(report, _measure(options.rate), system.name, delay, rate)
+        if rate == options.rate:
+            report.add(f"Relay's CPU time an event at {rate:,} events/s", system.name, delay.cpu, "µs")
+    _judge(report, options.rate)
+
+    # One turn gives too few events for a p99, so the turns are pooled.
+    pooled: dict[str, list[float]] = defaultdict(list)
+    for system in (system for system in turns if system.tuned):
+        pooled[system.name] += trial(lab, system, QUIET_RATE, 2 * options.seconds).samples
+    for name, samples in pooled.items():
+        record(report, _measure(QUIET_RATE), name, Delay(samples), QUIET_RATE)
+    _judge(report, QUIET_RATE)
+
+
+def _measure(rate: int) -> str:
+    return f"Commit to consumer at {rate:,} events/s"
+
+
+def _judge(report: Report, rate: int) -> None:
+    for percent in PERCENTILES:
+        name = f"Latency p{percent} at {rate:,} events/s"
+        report.judge(name, f"{_measure(rate)}, p{percent}", systems.PEERS, at_most=1 / 3)
+    delays = report.medians(f"{_measure(rate)}, p50")
+    if {"outbox", "bare"} <= delays.keys():
+        name = f"Latency p50 at {rate:,} events/s above that of bare"
+        report.targets.append(Target(name, delays["outbox"] - delays["bare"], "ms", at_most=0.5))

@@ -24,21 +24,21 @@ def run(lab: Lab, report: Report) -> None:
         outbox.pause()
         outbox.store(stuck)
         waited = _time_to_pass(lab, outbox)
-        report.add("Getting past a missing topic's backlog", "once", waited, "s", f"{stuck.count:,} events")
+        report.add("Getting past a missing topic's backlog", "outbox", waited, "s", f"{stuck.count:,} events")
         _measure_latency(lab, report, outbox, SUBJECT)
         with lab.topic(stuck.topic):
-            rate = time_drain(lab, stuck, outbox.require_running)
+            rate = time_drain(lab, stuck, outbox).rate
             check_topic(lab, stuck)
-    drain.compare(lab, report, "missing topic, once created", rate, stuck.count)
+    drain.compare(report, "missing topic, once created", rate, stuck.count)
     latency.judge_cost(report, MEASURE, SUBJECT, at_most=2)
-    report.add(memory.RELAY_MEASURE, SUBJECT, peak.megabytes, "MB")
     report.targets.append(Target(f"Relay's memory {SUBJECT}", peak.megabytes, "MB", at_most=memory.LIMIT))
 
 
 def _measure_latency(lab: Lab, report: Report, outbox: Outbox, subject: str) -> None:
     rate = lab.options.rate
     for _ in range(lab.options.rounds):
-        latency.record(report, MEASURE, subject, measure_delay(lab, outbox, rate, lab.options.seconds), rate)
+        delay = measure_delay(lab, outbox, rate, lab.options.seconds / 2)
+        latency.record(report, MEASURE, subject, delay, rate)
 
 
 def _time_to_pass(lab: Lab, outbox: Outbox) -> float:

@@ -12,5 +12,5 @@ MAX_MESSAGE_BYTES = 16384
 def run(lab: Lab, report: Report) -> None:
     count = (lab.options.backlog + 1) // 2
     with lab.topic(max_message_bytes=MAX_MESSAGE_BYTES) as topic, open_outbox(lab) as outbox:
-        rate = drain(lab, outbox, Events(topic, count))
-    compare(lab, report, f"max.message.bytes={MAX_MESSAGE_BYTES}", rate, count)
+        rate = drain(lab, outbox, Events(topic, count)).rate
+    compare(report, f"max.message.bytes={MAX_MESSAGE_BYTES}", rate, count)

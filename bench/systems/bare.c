@@ -1,57 +1,73 @@
 /*
- * bare SERVERS
+ * bare PROPERTY=VALUE...
  *
- * Reads "TOPIC COUNT" and then COUNT lines of "KEY ID VALUE" into memory, and
- * sends them as fast as it can once its input ends.
+ * Reads "COUNT EARLY HEADERS RATE", and then COUNT lines of "TOPIC KEY ID VALUE"
+ * into memory. Sends the first EARLY records, prints a line, and awaits one. Sends
+ * the rest, as fast as it can if RATE is 0, and prints a line once Kafka has them.
  */
 #include <err.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "producer.h"
 
+/* The place of the time in a value; see events.py. */
+#define MADE_AT_OFFSET 23
+#define MADE_AT_DIGITS 16
+
 typedef struct Record
 {
-	char key[32];
-	char id[40];
-	char value[256];
+	char *topic;
+	char *key;
+	char *id;
+	char *value;
 } Record;
 
 static char *
 read_line(void)
 {
-	static char line[512];
+	static char *line;
+	static size_t size;
 
-	if (fgets(line, sizeof(line), stdin) == NULL)
+	if (getline(&line, &size, stdin) < 0)
 		errx(1, "the input ended early");
 	return line;
 }
 
-static void
-read_field(char **rest, char *field, size_t size)
+static char *
+next_field(char **rest)
 {
-	const char *text = strsep(rest, " \n");
+	char *field = strsep(rest, " \n");
 
-	if (text == NULL || strlen(text) >= size)
-		errx(1, "a field is missing or too long");
-	memcpy(field, text, strlen(text) + 1);
+	if (field == NULL)
+		errx(1, "a field is missing");
+	return field;
+}
+
+static long
+next_number(char **rest)
+{
+	return strtol(next_field(rest), NULL, 10);
 }
 
 static Record *
-read_records(size_t count)
+read_records(long count)
 {
 	Record *records = calloc(count, sizeof(Record));
 
 	if (records == NULL)
-		err(1, "could not hold %zu records", count);
+		err(1, "could not hold %ld records", count);
 	for (Record *record = records; record < records + count; record++)
 	{
-		char *rest = read_line();
+		char *rest = strdup(read_line());
 
-		read_field(&rest, record->key, sizeof(record->key));
-		read_field(&rest, record->id, sizeof(record->id));
-		read_field(&rest, record->value, sizeof(record->value));
+		record->topic = next_field(&rest);
+		record->key = next_field(&rest);
+		record->id = next_field(&rest);
+		record->value = next_field(&rest);
 	}
 	return records;
 }
@@ -67,32 +83,76 @@ look_up(rd_kafka_t *producer, const char *topic)
 	rd_kafka_metadata_destroy(metadata);
 }
 
+/* Keeps a Poisson schedule, as pgbench does. */
+static void
+await_turn(long rate)
+{
+	static struct timespec due;
+
+	if (due.tv_sec == 0)
+		clock_gettime(CLOCK_MONOTONIC, &due);
+	due.tv_nsec += (long) (-log(1 - drand48()) * 1e9 / (double) rate);
+	due.tv_sec += due.tv_nsec / 1000000000;
+	due.tv_nsec %= 1000000000;
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+}
+
+static void
+stamp(Record *record)
+{
+	struct timespec now;
+	char digits[32];
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	snprintf(digits, sizeof(digits), "%ld", now.tv_sec * 1000000 + now.tv_nsec / 1000);
+	memcpy(record->value + MADE_AT_OFFSET, digits, MADE_AT_DIGITS);
+}
+
+static void
+send_all(rd_kafka_t *producer, Record *first, const Record *end, int headers, long rate)
+{
+	for (Record *record = first; record < end; record++)
+	{
+		if (rate > 0)
+		{
+			rd_kafka_poll(producer, 0);
+			await_turn(rate);
+			stamp(record);
+		}
+		producer_send(producer, record->topic, record->key, record->id, record->value, headers);
+	}
+	producer_flush(producer);
+	puts("sent");
+	fflush(stdout);
+}
+
 int
 main(int argc, char **argv)
 {
-	char topic[250];
 	char *rest;
-	size_t count;
+	long count, early, rate;
+	int headers;
 	Record *records;
 	rd_kafka_t *producer;
 
-	if (argc != 2)
-		errx(2, "usage: bare SERVERS | --version");
+	if (argc < 2)
+		errx(2, "usage: bare PROPERTY=VALUE... | --version");
 	if (strcmp(argv[1], "--version") == 0)
 		return puts(rd_kafka_version_str()) == EOF;
 
-	producer = producer_open(argv[1], "5");
+	producer = producer_open(argv + 1);
 	rest = read_line();
-	read_field(&rest, topic, sizeof(topic));
-	count = strtoul(rest, NULL, 10);
-	look_up(producer, topic);
+	count = next_number(&rest);
+	early = next_number(&rest);
+	headers = (int) next_number(&rest);
+	rate = next_number(&rest);
 	records = read_records(count);
-	if (getchar() != EOF)
-		errx(1, "more than %zu records", count);
+	look_up(producer, records->topic);
 
-	for (Record *record = records; record < records + count; record++)
-		producer_send(producer, topic, record->key, record->id, record->value);
-	producer_flush(producer);
-	free(records);
+	send_all(producer, records, records + early, headers, 0);
+	read_line();
+	send_all(producer, records + early, records + count, headers, rate);
+	/* Stays, so that its CPU time can be read. */
+	getchar();
 	return 0;
 }

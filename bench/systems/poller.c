@@ -1,5 +1,5 @@
 /*
- * poller SERVERS DSN CLAIM PAUSE_MS always|idle LINGER_MS
+ * poller DSN CLAIM PAUSE_MS always|idle PROPERTY=VALUE...
  *
  * Claims a batch of (topic, key, id, value), sends it, waits for Kafka and
  * commits, until it is killed. It is in C so that the race measures the design
@@ -34,7 +34,7 @@ relay_batch(PGconn *connection, rd_kafka_t *producer)
 	count = PQntuples(batch);
 	for (int row = 0; row < count; row++)
 		producer_send(producer, PQgetvalue(batch, row, 0), PQgetvalue(batch, row, 1),
-					  PQgetvalue(batch, row, 2), PQgetvalue(batch, row, 3));
+					  PQgetvalue(batch, row, 2), PQgetvalue(batch, row, 3), 0);
 	producer_flush(producer);
 	PQclear(batch);
 	PQclear(checked(connection, PQexec(connection, "COMMIT")));
@@ -49,13 +49,13 @@ main(int argc, char **argv)
 	int pause_ms;
 	bool always_pause;
 
-	if (argc != 7)
-		errx(2, "usage: poller SERVERS DSN CLAIM PAUSE_MS always|idle LINGER_MS");
-	producer = producer_open(argv[1], argv[6]);
-	connection = PQconnectdb(argv[2]);
-	PQclear(checked(connection, PQprepare(connection, "claim", argv[3], 0, NULL)));
-	pause_ms = (int) strtol(argv[4], NULL, 10);
-	always_pause = strcmp(argv[5], "always") == 0;
+	if (argc < 6)
+		errx(2, "usage: poller DSN CLAIM PAUSE_MS always|idle PROPERTY=VALUE...");
+	producer = producer_open(argv + 5);
+	connection = PQconnectdb(argv[1]);
+	PQclear(checked(connection, PQprepare(connection, "claim", argv[2], 0, NULL)));
+	pause_ms = (int) strtol(argv[3], NULL, 10);
+	always_pause = strcmp(argv[4], "always") == 0;
 
 	for (;;)
 		if (relay_batch(connection, producer) == 0 || always_pause)

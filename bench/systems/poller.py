@@ -8,9 +8,10 @@ from functools import partial
 
 from bench.events import Events
 from bench.lab import Lab
-from bench.systems.base import Goal, System
+from bench.systems.base import Goal, System, producer_arguments
 from bench.systems.outbox_table import OutboxTable
 from harness.database import Database
+from harness.waiting import wait_for
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,15 @@ class Poller(OutboxTable):
     def __init__(self, lab: Lab, database: Database, style: Style, goal: Goal) -> None:
         super().__init__(database)
         self._process: subprocess.Popen[bytes] | None = None
-        dsn = f"{lab.cluster.dsn(database.name)} options='{style.settings}'"
+        dsn = f"{lab.cluster.dsn(database.name)} application_name=poller options='{style.settings}'"
         self._command = [
-            *(str(lab.program("poller", "-lpq")), lab.kafka.bootstrap, dsn),
-            *(style.claim, str(style.pause_ms), style.pause_when, "0" if goal is Goal.LATENCY else "5"),
+            *(str(lab.program("poller", "-lpq")), dsn, style.claim, str(style.pause_ms), style.pause_when),
+            *producer_arguments(lab.kafka.link(), goal),
         ]
         database.sql(style.schema)
 
-    def store(self, events: Events) -> None:
-        super().store(events)
+    def store(self, events: Events, numbers: range | None = None) -> None:
+        super().store(events, numbers)
         self.database.sql("ANALYZE outbox_events")
 
     def start(self) -> None:
@@ -73,6 +74,11 @@ class Poller(OutboxTable):
     def require_running(self) -> None:
         if self._process and self._process.poll() is not None:
             raise RuntimeError(f"the poller exited with status {self._process.returncode}")
+
+    def processes(self) -> list[int]:
+        assert self._process
+        query = "SELECT pid FROM pg_stat_activity WHERE application_name = 'poller' AND datname = %s"
+        return [self._process.pid, wait_for(lambda: self.database.value(query, [self.database.name]))]
 
     def close(self) -> None:
         if self._process:
@@ -86,5 +92,5 @@ def open_poller(lab: Lab, goal: Goal, style: Style) -> Iterator[Poller]:
         yield poller
 
 
-DEFAULT = System("poller", partial(open_poller, style=USUAL), backlog_share=0.0005, max_rate=100)
-TUNED = System("poller-tuned", partial(open_poller, style=BATCHING))
+DEFAULT = System("poller", partial(open_poller, style=USUAL), backlog_share=0.0005, max_rate=100, tuned=False)
+TUNED = System("poller-tuned", partial(open_poller, style=BATCHING), backlog_share=0.5)

@@ -1,4 +1,5 @@
 #include <err.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "producer.h"
@@ -20,18 +21,22 @@ set(rd_kafka_conf_t *conf, const char *name, const char *value)
 }
 
 rd_kafka_t *
-producer_open(const char *servers, const char *linger_ms)
+producer_open(char **properties)
 {
 	char error[512];
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
 	rd_kafka_t *producer;
 
-	set(conf, "bootstrap.servers", servers);
 	set(conf, "acks", "all");
 	set(conf, "enable.idempotence", "true");
 	set(conf, "partitioner", "murmur2_random");
 	set(conf, "socket.nagle.disable", "true");
-	set(conf, "linger.ms", linger_ms);
+	for (; *properties != NULL; properties++)
+	{
+		const char *name = strsep(properties, "=");
+
+		set(conf, name, *properties);
+	}
 	rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 
 	producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
@@ -40,15 +45,35 @@ producer_open(const char *servers, const char *linger_ms)
 	return producer;
 }
 
+static rd_kafka_headers_t *
+make_headers(const char *id, int extra)
+{
+	static char names[100][24];
+	rd_kafka_headers_t *headers = rd_kafka_headers_new(1 + extra);
+
+	if (extra > (int) (sizeof(names) / sizeof(names[0])))
+		errx(1, "too many headers");
+	rd_kafka_header_add(headers, "eventId", -1, id, -1);
+	for (int i = 0; i < extra; i++)
+	{
+		if (names[i][0] == '\0')
+			snprintf(names[i], sizeof(names[i]), "header-%d", i);
+		rd_kafka_header_add(headers, names[i], -1, "sixteen-byte-val", -1);
+	}
+	return headers;
+}
+
 void
-producer_send(rd_kafka_t *producer, const char *topic, const char *key, const char *id, char *value)
+producer_send(rd_kafka_t *producer, const char *topic, const char *key, const char *id, char *value,
+			  int extra_headers)
 {
 	static unsigned sent;
+	rd_kafka_headers_t *headers = make_headers(id, extra_headers);
 	rd_kafka_resp_err_t error;
 
 	while ((error = rd_kafka_producev(producer, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_KEY(key, strlen(key)),
-									  RD_KAFKA_V_VALUE(value, strlen(value)),
-									  RD_KAFKA_V_HEADER("eventId", id, -1), RD_KAFKA_V_END)))
+									  RD_KAFKA_V_VALUE(value, strlen(value)), RD_KAFKA_V_HEADERS(headers),
+									  RD_KAFKA_V_END)))
 	{
 		if (error != RD_KAFKA_RESP_ERR__QUEUE_FULL)
 			errx(1, "could not produce: %s", rd_kafka_err2str(error));

@@ -4,11 +4,12 @@
 
 #include <librdkafka/rdkafka.h>
 
-extern rd_kafka_t *producer_open(const char *servers, const char *linger_ms);
+/* The properties are NAME=VALUE, up to a NULL. */
+extern rd_kafka_t *producer_open(char **properties);
 
 /* The value is not copied, and must last until producer_flush(). */
 extern void producer_send(rd_kafka_t *producer, const char *topic, const char *key, const char *id,
-						  char *value);
+						  char *value, int extra_headers);
 extern void producer_flush(rd_kafka_t *producer);
 
 #endif

@@ -51,6 +51,10 @@ class ConnectWorker:
     def __exit__(self, *_: object) -> None:
         self._process.stop(kill=True)
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def create(self, name: str, settings: Mapping[str, object]) -> None:
         config = {key: property_text(value) for key, value in settings.items()}
         self._request("POST", "/connectors", {"name": name, "config": config})
