@@ -288,9 +288,9 @@ check_value(const Property *property)
 		refuse(property, "write %s=none to skip the check of host names", property->name);
 	if (*value == '\0')
 		refuse(property, "%s has no value; give one or remove the line", shown_name(property));
-	if (matches("\"*\"", value) || matches("'*'", value))
+	if (properties_is_quoted(value))
 		refuse(property, "remove the quotes round the value of %s", shown_name(property));
-	if (matches("{{*}}", value) || matches("${*}", value) || matches("<*>", value))
+	if (properties_is_placeholder(value))
 		refuse(property, "replace the placeholder in %s with the real value", shown_name(property));
 }
 

@@ -52,3 +52,9 @@ client_registry_get(const char *name)
 
 	return property != NULL && property->value[0] != '\0' ? property->value : NULL;
 }
+
+const char *
+client_registry_urls(const char *setting)
+{
+	return setting[0] != '\0' || client_registry_get("url") == NULL ? setting : client_registry_get("url");
+}

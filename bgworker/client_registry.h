@@ -12,4 +12,7 @@ extern void client_registry_adopt(const List *properties);
 /* The name is without the prefix. NULL if the file gives no value. Valid until the next load. */
 extern const char *client_registry_get(const char *name);
 
+/* The URLs that count: those of the setting, or else the file's. Empty for none. */
+extern const char *client_registry_urls(const char *setting);
+
 #endif

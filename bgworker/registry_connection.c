@@ -1,9 +1,8 @@
 #include "compat.h"
 
-#include <fnmatch.h>
-
 #include "bgworker/client_registry.h"
 #include "bgworker/registry_connection.h"
+#include "format/properties.h"
 
 #define CONNECT_TIMEOUT_MS 5000L
 #define DEFAULT_TIMEOUT_MS 10000L
@@ -38,13 +37,13 @@ says(const char *name, const char *value)
 const char *
 registry_connection_url(const char *setting, unsigned int turn, char **url)
 {
-	const char *text = setting != NULL && setting[0] != '\0' ? setting : client_registry_get("url");
+	const char *text = client_registry_urls(setting);
 	List *urls = NIL;
 	char *rest;
 
-	if (text != NULL && strchr(text, '@') != NULL)
+	if (strchr(text, '@') != NULL)
 		return "its URL has a login in it; give that as " LOGIN " in outbox.kafka_config_file";
-	for (char *one = strtok_r(pstrdup(text ? text : ""), ", ", &rest); one; one = strtok_r(NULL, ", ", &rest))
+	for (char *one = strtok_r(pstrdup(text), ", ", &rest); one; one = strtok_r(NULL, ", ", &rest))
 	{
 		if (!(has_scheme(one, "http://") || has_scheme(one, "https://")) || strpbrk(one, "?#") != NULL)
 			return "its URL must have the form https://host:port or http://host:port, with an optional path";
@@ -67,9 +66,9 @@ configure_login(CURL *curl)
 		return "SASL_INHERIT is not supported; give the login as " LOGIN;
 	if (login == NULL)
 		return NULL;
-	if (fnmatch("{{*}}", login, 0) == 0 || fnmatch("<*>", login, 0) == 0 || fnmatch("${*}", login, 0) == 0)
+	if (properties_is_placeholder(login))
 		return "replace the placeholder in " LOGIN " with the real value";
-	if (strchr(login, ':') == NULL || fnmatch("\"*\"", login, 0) == 0 || fnmatch("'*'", login, 0) == 0)
+	if (strchr(login, ':') == NULL || properties_is_quoted(login))
 		return "write " LOGIN " as user:password, without quotes";
 	curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BASIC);
 	curl_easy_setopt(curl, CURLOPT_USERPWD, login);

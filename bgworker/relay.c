@@ -4,6 +4,7 @@
 #include "utils/memutils.h"
 
 #include "bgworker/changes.h"
+#include "bgworker/client_registry.h"
 #include "bgworker/dispatch.h"
 #include "bgworker/doze.h"
 #include "bgworker/evacuate.h"
@@ -60,7 +61,7 @@ may_publish(const Relay *relay)
 static void
 reload_settings(void)
 {
-	const char *registry = pstrdup(settings.schema_registry_url);
+	const char *registry = pstrdup(client_registry_urls(settings.schema_registry_url));
 	bool reconfigured;
 
 	ConfigReloadPending = false;
@@ -69,7 +70,7 @@ reload_settings(void)
 	reconfigured = producer_configure();
 	if (reconfigured)
 		metadata_forget();
-	if (reconfigured || strcmp(registry, settings.schema_registry_url) != 0)
+	if (reconfigured || strcmp(registry, client_registry_urls(settings.schema_registry_url)) != 0)
 		schema_ids_forget();
 }
 

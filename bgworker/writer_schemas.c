@@ -31,7 +31,7 @@ static char problem[sizeof(request.problem)];
 static bool
 has_registry(void)
 {
-	return settings.schema_registry_url[0] != '\0' || client_registry_get("url") != NULL;
+	return client_registry_urls(settings.schema_registry_url)[0] != '\0';
 }
 
 static WriterSchema *

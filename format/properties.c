@@ -1,5 +1,7 @@
 #include "compat.h"
 
+#include <fnmatch.h>
+
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 
@@ -97,4 +99,16 @@ properties_find(const List *properties, const char *name)
 			return property;
 	}
 	return NULL;
+}
+
+bool
+properties_is_quoted(const char *value)
+{
+	return fnmatch("\"*\"", value, 0) == 0 || fnmatch("'*'", value, 0) == 0;
+}
+
+bool
+properties_is_placeholder(const char *value)
+{
+	return fnmatch("{{*}}", value, 0) == 0 || fnmatch("${*}", value, 0) == 0 || fnmatch("<*>", value, 0) == 0;
 }

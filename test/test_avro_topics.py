@@ -4,10 +4,11 @@ import json
 
 import psycopg
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from harness.properties_file import PropertiesFile
 from harness.registry import RegistryDouble
 from harness.waiting import wait_for
 
@@ -151,3 +152,17 @@ def test_restored_copy_keeps_its_schemas(db, new_db, kafka, registry, orders, tm
     emit(copy, orders, id=2)
     copy.sql("SELECT outbox.resume()")
     assert [order["id"] for order in decoded(registry, kafka.read(orders, 2))] == [1, 2]
+
+
+def test_another_registry_in_the_properties_file_gives_other_ids(db, kafka, orders):
+    file = PropertiesFile(db)
+    with RegistryDouble() as old, RegistryDouble() as new:
+        SchemaRegistryClient({"url": new.url}).register_schema("other-value", Schema('"string"', "AVRO"))
+        file.write({"bootstrap.servers": kafka.bootstrap, "schema.registry.url": old.url})
+        emit(db, orders, id=1)
+        db.drain()
+        file.write({"bootstrap.servers": kafka.bootstrap, "schema.registry.url": new.url})
+        db.sql("SELECT outbox.check()")  # the relay answers after it has reloaded
+        emit(db, orders, id=2)
+        db.drain()
+        assert decoded(new, kafka.read_all(orders)[1:]) == [{"id": 2, "item": None}]
