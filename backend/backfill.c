@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "backend/argument.h"
 #include "backend/capture.h"
 #include "backend/condition.h"
 #include "backend/existing_rows.h"
@@ -122,9 +123,8 @@ open_batch(Batch *batch, Oid table)
 static void
 check_call(FunctionCallInfo fcinfo)
 {
-	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("tbl and batch_size must not be NULL"));
+	argument_required(fcinfo, 0, "tbl");
+	argument_required(fcinfo, 1, "batch_size");
 	if (PG_GETARG_INT32(1) < 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("batch_size must be at least 1"));
 	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||

@@ -7,6 +7,7 @@
 #include "utils/json.h"
 #include "utils/syscache.h"
 
+#include "backend/argument.h"
 #include "backend/helper_options.h"
 #include "format/value.h"
 
@@ -77,8 +78,7 @@ options_of_call(FunctionCallInfo fcinfo)
 
 	get_func_arg_info(function, &types, &names, &modes);
 	ReleaseSysCache(function);
-	if (PG_ARGISNULL(0))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", names[0]));
+	argument_required(fcinfo, 0, names[0]);
 	for (int i = 1; i < PG_NARGS(); i++)
 		if (!PG_ARGISNULL(i))
 		{

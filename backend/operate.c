@@ -5,20 +5,13 @@
 #include "utils/builtins.h"
 
 #include "backend/access.h"
+#include "backend/argument.h"
 #include "backend/buffer.h"
 #include "backend/emit.h"
 #include "backend/transaction.h"
 #include "format/avro.h"
 #include "format/topic_name.h"
 #include "store/sql.h"
-
-static NullableDatum
-required(FunctionCallInfo fcinfo, int argument, const char *name)
-{
-	if (PG_ARGISNULL(argument))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", name));
-	return fcinfo->args[argument];
-}
 
 static NullableDatum
 operable_patterns(void)
@@ -55,7 +48,7 @@ outbox_retry(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery retry = {"SELECT outbox._retry($1, $2, $3, $4, $5)",
 								   {TEXTARRAYOID, UUIDOID, BYTEAOID, CHAROID, TEXTOID}};
-	NullableDatum arguments[] = {operable_patterns(), required(fcinfo, 0, "id"), SQL_NULL, SQL_NULL,
+	NullableDatum arguments[] = {operable_patterns(), argument_required(fcinfo, 0, "id"), SQL_NULL, SQL_NULL,
 								 fcinfo->args[2]};
 
 	if (!PG_ARGISNULL(1))
@@ -90,8 +83,8 @@ outbox_discard(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery discard = {"SELECT outbox._discard($1, $2, $3)", {TEXTARRAYOID, UUIDOID, TEXTOID}};
 
-	return change(&discard,
-				  (NullableDatum[]){operable_patterns(), required(fcinfo, 0, "id"), fcinfo->args[1]});
+	return change(&discard, (NullableDatum[]){operable_patterns(), argument_required(fcinfo, 0, "id"),
+											  fcinfo->args[1]});
 }
 
 PG_FUNCTION_INFO_V1(outbox_discard_all);
@@ -113,7 +106,7 @@ outbox_erase(PG_FUNCTION_ARGS)
 	static const SqlQuery erase = {"SELECT outbox._erase($1, $2)", {TEXTOID, TEXTOID}};
 
 	require_topic(fcinfo, 0);
-	required(fcinfo, 1, "key");
+	argument_required(fcinfo, 1, "key");
 	return change(&erase, fcinfo->args);
 }
 
@@ -126,8 +119,8 @@ outbox_replay(PG_FUNCTION_ARGS)
 									{TEXTOID, TIMESTAMPTZOID, TIMESTAMPTZOID, TEXTOID}};
 
 	require_topic(fcinfo, 0);
-	required(fcinfo, 1, "since");
-	required(fcinfo, 2, "until");
+	argument_required(fcinfo, 1, "since");
+	argument_required(fcinfo, 2, "until");
 	return sql_value(&replay, fcinfo->args).value;
 }
 
@@ -138,7 +131,7 @@ outbox_configure_topic(PG_FUNCTION_ARGS)
 {
 	static const SqlQuery configure = {"SELECT outbox._configure_topic($1, $2, $3, $4, $5)",
 									   {TEXTOID, TEXTOID, TEXTOID, INT4OID, TEXTOID}};
-	Bytes pattern = bytes_of_varlena(required(fcinfo, 0, "topic").value);
+	Bytes pattern = bytes_of_varlena(argument_required(fcinfo, 0, "topic").value);
 
 	topic_name_check_pattern(pattern);
 	access_require(LEVEL_OPERATE, pattern);

@@ -5,6 +5,7 @@
 #include "utils/builtins.h"
 
 #include "backend/access.h"
+#include "backend/argument.h"
 #include "backend/transaction.h"
 #include "format/topic_name.h"
 #include "store/sql.h"
@@ -19,8 +20,7 @@ static void
 require_first(FunctionCallInfo fcinfo, int count, const char *names)
 {
 	for (int i = 0; i < count; i++)
-		if (PG_ARGISNULL(i))
-			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", names));
+		argument_required(fcinfo, i, names);
 }
 
 static void

@@ -5,10 +5,13 @@
 #include "catalog/pg_type.h"
 #include "pgstat.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "backend/access.h"
+#include "backend/argument.h"
 #include "backend/buffer.h"
+#include "store/row_scan.h"
 #include "store/shared.h"
 #include "store/sql.h"
 
@@ -47,14 +50,48 @@ all_sent(void *range)
 }
 
 static NullableDatum
+last_position_in(int segment, Snapshot snapshot, const pg_uuid_t *id)
+{
+	NullableDatum position = SQL_NULL;
+	RowScan scan;
+
+	row_scan_open_range(&scan, segment, snapshot, 0, PG_INT64_MAX);
+	while (position.isnull && row_scan_next(&scan, BackwardScanDirection))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (memcmp(DatumGetUUIDP(row_scan_row(&scan).values[COLUMN_ID]), id, sizeof(pg_uuid_t)) == 0)
+			position = SQL_ARGUMENT(Int64GetDatum(scan.position));
+	}
+	row_scan_close(&scan);
+	return position;
+}
+
+/* Ids have no index, and callers wait for recent events. So it looks from the newest row backwards. */
+static NullableDatum
+stored_position_of(const pg_uuid_t *id)
+{
+	int open = catalog_get()->open_segment;
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	NullableDatum position = SQL_NULL;
+
+	for (int age = 0; age < RING_SEGMENTS && position.isnull; age++)
+		position = last_position_in((open + RING_SEGMENTS - age) % RING_SEGMENTS, snapshot, id);
+	for (int segment = SEGMENT_PARKED; segment < 0 && position.isnull; segment++)
+		position = last_position_in(segment, snapshot, id);
+	UnregisterSnapshot(snapshot);
+	return position;
+}
+
+/* An id can be stored more than once, as after a replay, and then an unsent copy counts. */
+static NullableDatum
 position_of(NullableDatum id)
 {
-	static const SqlQuery find = {"SELECT coalesce((SELECT max(position) FROM outbox._unsent WHERE id = $1), "
-								  "(SELECT position FROM outbox.log WHERE id = $1 LIMIT 1))",
-								  {UUIDOID},
-								  true};
-	NullableDatum position = sql_value(&find, &id);
+	static const SqlQuery unsent = {
+		"SELECT max(position) FROM outbox._unsent WHERE id = $1", {UUIDOID}, true};
+	NullableDatum position = sql_value(&unsent, &id);
 
+	if (position.isnull)
+		position = stored_position_of(DatumGetUUIDP(id.value));
 	if (position.isnull)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("event %s does not exist", DatumGetCString(DirectFunctionCall1(uuid_out, id.value))),
@@ -87,8 +124,7 @@ outbox_wait(PG_FUNCTION_ARGS)
 	TimestampTz start = GetCurrentTimestamp();
 	TimestampTz deadline;
 
-	if (PG_ARGISNULL(0))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("timeout must not be NULL"));
+	argument_required(fcinfo, 0, "timeout");
 	if (buffer_count() > 0)
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("cannot wait in a transaction that has emitted"),

@@ -79,3 +79,17 @@ def test_a_pause_holds_events_back_through_a_restart(own_db, kafka, topic):
     db.sql("SELECT outbox.resume()")
     db.drain()
     assert texts(kafka.read_all(name)) == ["before", "paused", "restarted"]
+
+
+def test_waiting_for_a_recent_published_event_reads_little_of_the_log(db, topic):
+    name = topic()
+    db.sql("SELECT count(outbox.emit(%s, n::text)) FROM generate_series(1, 50000) n", [name])
+    recent = db.value("SELECT outbox.emit(%s, 'recent')", [name])
+    db.drain()
+    session = db.connect()
+    with session.transaction():
+        assert session.execute("SELECT outbox.wait('0', %s)", [recent]).fetchone() == (True,)
+        [rows_read] = session.execute(
+            "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables WHERE relname ~ '^log_'"
+        ).fetchone()
+    assert rows_read < 100
