@@ -1,6 +1,6 @@
 \echo Use "CREATE EXTENSION outbox" to load this file. \quit
 
--- Names that start with an underscore, and all tables, are internal.
+-- Names that start with an underscore, and most tables, are internal, and their comments say so.
 -- docs/design.md explains how they fit together.
 
 DO $$

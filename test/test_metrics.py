@@ -115,7 +115,7 @@ def test_the_exporter_gives_the_same_metrics_with_the_level_monitor(db, topics):
 
     assert exported.keys() == before.keys()
     assert all(before[key] <= value <= after[key] for key, value in exported.items())
-    for path in (MONITORING / "alerts.yaml", MONITORING.parent / "docs" / "monitoring.md"):
+    for path in (MONITORING / "alerts.yaml", MONITORING.parent / "docs" / "operations.md"):
         assert set(re.findall(r"\boutbox_\w+", path.read_text())) <= {key[0] for key in exported}
 
 
