@@ -9,7 +9,8 @@ folders = backend bgworker store format
 
 EXTENSION = outbox
 MODULE_big = outbox
-DATA_built = outbox--1.0.sql
+DATA_built := outbox--$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)outbox.control).sql
+DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/updates/*.sql))
 OBJS = outbox.o $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(folders:%=$(top)%/*.c))))
 PG_CPPFLAGS = -I$(top)
 PG_CFLAGS = -MMD -MP
@@ -27,7 +28,7 @@ ISOLATION_OPTS = $(REGRESS_OPTS)
 override with_llvm := no
 
 # These goals must work before PostgreSQL is installed, so they do without PGXS.
-self_contained = demo saga test chaos soak sanitize bench lint
+self_contained = demo saga test test-versions chaos soak sanitize bench lint dist deb
 ifneq ($(filter-out $(self_contained),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(PGXS),)
@@ -36,7 +37,7 @@ endif
 include $(PGXS)
 -include $(OBJS:.o=.d)
 
-outbox--1.0.sql: $(sort $(wildcard $(top)sql/*.sql))
+$(DATA_built): $(sort $(wildcard $(top)sql/*.sql))
 	cat $^ >$@
 
 # A build outside the source tree starts without the folders.
@@ -63,6 +64,9 @@ test:
 	@scripts/provision test
 	@$(python) -m pytest $(or $(TESTS),$(in_parallel))
 
+test-versions:
+	@scripts/test-versions
+
 chaos:
 	@scripts/provision test
 	@$(python) -m chaos $(CHAOS)
@@ -82,3 +86,11 @@ bench:
 lint:
 	@scripts/provision lint
 	@scripts/lint
+
+dist:
+	@scripts/provision dist
+	@scripts/package zip
+
+deb:
+	@scripts/provision deb
+	@scripts/package deb

@@ -32,7 +32,7 @@ def contents(db: Database) -> list[object]:
 def fill(db: Database, name: str) -> list[object]:
     """Leaves a published, a failed, a blocked and a pending event, with the relay paused.
 
-    A subscription has failed on the published one. The role `shop` must exist, and the topic have SMALL_LIMIT.
+    A subscription has failed on the published one. It needs a role `shop`, and a topic with SMALL_LIMIT.
     """
     db.sql("SELECT outbox.configure_topic(%s, max_attempts => 1)", [name])
     db.sql("SELECT outbox.grant_access('shop', 'emit', ARRAY[%s])", [name])

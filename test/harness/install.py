@@ -19,7 +19,7 @@ SOURCES = (
     "Makefile",
     "exports.map",
     "outbox.control",
-    "sql/*.sql",
+    "sql/**/*.sql",
     "*.[ch]",
     "*/*.[ch]",
     "test/sql/*",
