@@ -13,9 +13,10 @@ from harness.sources import install_commit, snapshot
 
 LINES = (install.CHECKOUT / "test/releases.txt").read_text().splitlines()
 RELEASES = dict(line.split() for line in LINES if line and not line.startswith("#"))
-# What differs between any two databases: OIDs, transaction ids and psql's random key.
+# What differs between any two databases: OIDs, transaction ids, sequence values and psql's random key.
 INCIDENTAL = re.compile(
-    r"^(.*binary_upgrade_(set_next_|create_empty_extension).*|SET relfrozenxid.*|\\(un)?restrict .*)$",
+    r"^.*binary_upgrade_(set_next_|create_empty_extension).*|^SELECT pg_catalog.setval.*"
+    r"|^SET relfrozenxid.*|^WHERE oid = '\d+';|^\\(un)?restrict .*",
     re.MULTILINE,
 )
 DUMPED_TABLES = """
