@@ -12,9 +12,10 @@
 #include "backend/emit.h"
 #include "backend/existing_rows.h"
 #include "backend/helper_cache.h"
+#include "format/json_datum.h"
 #include "format/topic_name.h"
 
-#define NO_ROW ((SourceRow){NULL, NULL})
+#define NO_ROW NULL
 
 static const char *const change_names[] = {"insert", "update", "delete"};
 
@@ -76,8 +77,9 @@ append_object(StringInfo json, SourceRow row, List *columns, List *labels)
 {
 	ListCell *column;
 	ListCell *label;
+	PinnedSettings pinned = {0};
 
-	if (row.tuple == NULL)
+	if (row == NO_ROW)
 	{
 		appendStringInfoString(json, "null");
 		return;
@@ -90,24 +92,10 @@ append_object(StringInfo json, SourceRow row, List *columns, List *labels)
 		if (cell.isnull)
 			appendStringInfoString(json, "null");
 		else
-			cell_append_json(&((SourceColumn *) lfirst(column))->type, cell.value, json);
+			json_datum_print(json, cell.value, ((SourceColumn *) lfirst(column))->type.base_type, &pinned);
 	}
+	pinned_settings_end(&pinned);
 	appendStringInfoCharMacro(json, '}');
-}
-
-/* A text is built in place, after room for its length. */
-static void
-begin_text(StringInfo text)
-{
-	initStringInfo(text);
-	appendStringInfoSpaces(text, VARHDRSZ);
-}
-
-static Datum
-end_text(StringInfo text)
-{
-	SET_VARSIZE(text->data, text->len);
-	return PointerGetDatum(text->data);
 }
 
 static void
@@ -125,9 +113,9 @@ set_key(EventRow event, const CapturePlan *plan, SourceRow row)
 	{
 		StringInfoData json;
 
-		begin_text(&json);
+		value_begin_text(&json);
 		append_object(&json, row, plan->key_columns, plan->key_labels);
-		event_row_set(event, COLUMN_KEY, end_text(&json));
+		event_row_set(event, COLUMN_KEY, value_end_text(&json));
 	}
 }
 
@@ -147,7 +135,7 @@ emit_change(EventRow event, const CapturePlan *plan, Change change, SourceRow be
 {
 	StringInfoData json;
 
-	begin_text(&json);
+	value_begin_text(&json);
 	appendStringInfoString(&json, "{\"op\":\"");
 	appendStringInfoString(&json, change_names[change]);
 	appendStringInfoString(&json, "\",\"before\":");
@@ -155,7 +143,7 @@ emit_change(EventRow event, const CapturePlan *plan, Change change, SourceRow be
 	appendStringInfoString(&json, ",\"after\":");
 	append_object(&json, after, plan->columns, plan->labels);
 	appendStringInfoCharMacro(&json, '}');
-	emit_set_value(event, value_of_json(end_text(&json)));
+	emit_set_value(event, value_of_json(value_end_text(&json)));
 	emit_new(event, ENVELOPE_PLAIN);
 }
 
@@ -201,7 +189,7 @@ differ(List *columns, SourceRow before, SourceRow after)
 	foreach(cell, columns)
 	{
 		const SourceColumn *column = lfirst(cell);
-		Form_pg_attribute attribute = TupleDescAttr(before.columns, column->number - 1);
+		Form_pg_attribute attribute = TupleDescAttr(before->tts_tupleDescriptor, column->number - 1);
 		NullableDatum a = helper_read(before, column);
 		NullableDatum b = helper_read(after, column);
 
@@ -233,14 +221,14 @@ outbox_capture_trigger(PG_FUNCTION_ARGS)
 {
 	TriggerData *call = helper_trigger_call(&capture_helper, fcinfo);
 	const CapturePlan *plan = helper_cache_plan(&capture_helper, call);
-	SourceRow row = {call->tg_trigtuple, RelationGetDescr(call->tg_relation)};
+	SourceRow row = call->tg_trigslot;
 
 	if (TRIGGER_FIRED_BY_INSERT(call->tg_event))
 		capture_insert(plan, row);
 	else if (TRIGGER_FIRED_BY_DELETE(call->tg_event))
 		capture_delete(plan, row);
 	else
-		capture_update(plan, row, (SourceRow){call->tg_newtuple, row.columns});
+		capture_update(plan, row, call->tg_newslot);
 	return PointerGetDatum(NULL);
 }
 

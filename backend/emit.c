@@ -147,11 +147,7 @@ emit_new(EventRow row, Envelope otherwise)
 EncodedValue
 emit_encode_argument(FunctionCallInfo fcinfo, int argument)
 {
-	FmgrInfo *site = fcinfo->flinfo;
-
-	if (site->fn_extra == NULL)
-		site->fn_extra = value_encoder(get_fn_expr_argtype(site, argument), site->fn_mcxt);
-	return value_encode(site->fn_extra, PG_GETARG_DATUM(argument));
+	return value_encode(PG_GETARG_DATUM(argument), get_fn_expr_argtype(fcinfo->flinfo, argument), NULL);
 }
 
 Bytes

@@ -76,16 +76,18 @@ visit_all(const RowQuery *query, SourceRowVisitor visit, void *argument)
 		 SPI_cursor_fetch(cursor, true, FETCH_ROWS))
 	{
 		SPITupleTable *rows = SPI_tuptable;
+		TupleTableSlot *row = MakeSingleTupleTableSlot(rows->tupdesc, &TTSOpsHeapTuple);
 		MemoryContext caller = MemoryContextSwitchTo(memory);
 
 		for (uint64 i = 0; i < rows->numvals; i++)
 		{
-			visit((SourceRow){rows->vals[i], rows->tupdesc}, argument);
+			visit(ExecStoreHeapTuple(rows->vals[i], row, false), argument);
 			MemoryContextReset(memory);
 			if (++count % PROGRESS_ROWS == 0 && query->reports_progress)
 				existing_rows_report(query->table, count, false);
 		}
 		MemoryContextSwitchTo(caller);
+		ExecDropSingleTupleTableSlot(row);
 		SPI_freetuptable(rows);
 	}
 	UnpinPortal(cursor);

@@ -27,11 +27,8 @@ typedef struct SourceColumn
 	CellType type;
 } SourceColumn;
 
-typedef struct SourceRow
-{
-	HeapTuple tuple;
-	TupleDesc columns;
-} SourceRow;
+/* A slot takes its tuple apart once, where a bare tuple is walked again for each column. */
+typedef TupleTableSlot *SourceRow;
 
 extern Relation helper_open_table(Oid oid, LOCKMODE lock);
 extern void helper_require_owner(Relation table);
@@ -55,7 +52,7 @@ helper_read(SourceRow row, const SourceColumn *column)
 	NullableDatum cell = {0, true};
 
 	if (column != NULL)
-		cell.value = heap_getattr(row.tuple, column->number, row.columns, &cell.isnull);
+		cell.value = slot_getattr(row, column->number, &cell.isnull);
 	return cell;
 }
 

@@ -82,7 +82,7 @@ options_of_call(FunctionCallInfo fcinfo)
 	for (int i = 1; i < PG_NARGS(); i++)
 		if (!PG_ARGISNULL(i))
 		{
-			Datum json = value_to_json(value_encoder(types[i], CurrentMemoryContext), PG_GETARG_DATUM(i));
+			Datum json = value_to_json(PG_GETARG_DATUM(i), types[i], NULL);
 
 			options = with_json(options, names[i], TextDatumGetCString(json));
 		}

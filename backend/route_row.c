@@ -231,7 +231,7 @@ outbox_route_trigger(PG_FUNCTION_ARGS)
 
 	if (!TRIGGER_FIRED_BY_INSERT(call->tg_event))
 		return PointerGetDatum(NULL);
-	route_row((SourceRow){call->tg_trigtuple, RelationGetDescr(call->tg_relation)}, plan);
+	route_row(call->tg_trigslot, plan);
 	if (!plan->keep_rows && call->tg_relation->rd_rel->relkind == RELKIND_RELATION)
 		delete_row(call->tg_relation, &call->tg_trigslot->tts_tid);
 	return PointerGetDatum(NULL);

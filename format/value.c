@@ -1,38 +1,11 @@
 #include "compat.h"
 
 #include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "format/json_datum.h"
 #include "format/value.h"
-
-struct ValueEncoder
-{
-	Oid base_type;
-	FmgrInfo to_json;
-};
-
-ValueEncoder *
-value_encoder(Oid type, MemoryContext lifetime)
-{
-	MemoryContext caller = MemoryContextSwitchTo(lifetime);
-	ValueEncoder *encoder = palloc(sizeof(ValueEncoder));
-
-	if (!OidIsValid(type))
-		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_DATATYPE),
-				errmsg("could not determine the payload's type"));
-	encoder->base_type = getBaseType(type);
-	/* to_json() learns its argument's type from the expression that calls it. */
-	fmgr_info(F_TO_JSON, &encoder->to_json);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSON, JSONOID,
-											 list_make1(makeNullConst(type, -1, InvalidOid)), InvalidOid,
-											 InvalidOid, COERCE_EXPLICIT_CALL),
-					   &encoder->to_json);
-	MemoryContextSwitchTo(caller);
-	return encoder;
-}
 
 static Datum
 utf8_bytea(Datum text)
@@ -46,24 +19,30 @@ utf8_bytea(Datum text)
 	return PointerGetDatum(cstring_to_text_with_len(converted.data, converted.length));
 }
 
-static Datum
-jsonb_text(Datum payload)
+/* A text is built in place, after room for its length. */
+void
+value_begin_text(StringInfo text)
 {
-	Jsonb *json = DatumGetJsonbP(payload);
-	StringInfoData text;
+	initStringInfo(text);
+	text->len = VARHDRSZ;
+}
 
-	initStringInfo(&text);
-	appendStringInfoSpaces(&text, VARHDRSZ);
-	JsonbToCString(&text, &json->root, (int) VARSIZE(json));
-	SET_VARSIZE(text.data, text.len);
-	return PointerGetDatum(text.data);
+Datum
+value_end_text(StringInfo text)
+{
+	SET_VARSIZE(text->data, text->len);
+	return PointerGetDatum(text->data);
 }
 
 /* In the database's encoding. */
 Datum
-value_to_json(ValueEncoder *encoder, Datum payload)
+value_to_json(Datum payload, Oid type, PinnedSettings *pinned)
 {
-	return FunctionCall1(&encoder->to_json, payload);
+	StringInfoData json;
+
+	value_begin_text(&json);
+	json_datum_print(&json, payload, type, pinned);
+	return value_end_text(&json);
 }
 
 EncodedValue
@@ -72,10 +51,14 @@ value_of_json(Datum json)
 	return (EncodedValue){utf8_bytea(json), VALUE_JSON};
 }
 
+/* With `pinned` NULL, the session's settings apply. */
 EncodedValue
-value_encode(ValueEncoder *encoder, Datum payload)
+value_encode(Datum payload, Oid type, PinnedSettings *pinned)
 {
-	switch (encoder->base_type)
+	if (!OidIsValid(type))
+		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_DATATYPE),
+				errmsg("could not determine the payload's type"));
+	switch (type < FirstGenbkiObjectId ? type : getBaseType(type))
 	{
 		case BYTEAOID:
 			return (EncodedValue){PointerGetDatum(PG_DETOAST_DATUM_PACKED(payload)), VALUE_BINARY};
@@ -85,10 +68,8 @@ value_encode(ValueEncoder *encoder, Datum payload)
 			return (EncodedValue){utf8_bytea(payload), VALUE_TEXT};
 		case JSONOID:
 			return value_of_json(payload);
-		case JSONBOID:
-			return value_of_json(jsonb_text(payload));
 		default:
-			return value_of_json(value_to_json(encoder, payload));
+			return value_of_json(value_to_json(payload, type, pinned));
 	}
 }
 

@@ -5,6 +5,7 @@
 #include "utils/jsonb.h"
 
 #include "format/bytes.h"
+#include "format/pinned_settings.h"
 
 /* Stored in outbox.log.format. */
 typedef enum ValueFormat
@@ -20,12 +21,10 @@ typedef struct EncodedValue
 	ValueFormat format;
 } EncodedValue;
 
-/* Remembers how one call site's payload type is encoded. */
-typedef struct ValueEncoder ValueEncoder;
-
-extern ValueEncoder *value_encoder(Oid type, MemoryContext lifetime);
-extern EncodedValue value_encode(ValueEncoder *encoder, Datum payload);
-extern Datum value_to_json(ValueEncoder *encoder, Datum payload);
+extern void value_begin_text(StringInfo text);
+extern Datum value_end_text(StringInfo text);
+extern EncodedValue value_encode(Datum payload, Oid type, PinnedSettings *pinned);
+extern Datum value_to_json(Datum payload, Oid type, PinnedSettings *pinned);
 extern EncodedValue value_of_json(Datum json);
 extern ValueFormat value_true_format(EncodedValue value);
 extern Bytes value_as_text(Bytes value);
