@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/nbtree.h"
 #include "catalog/pg_database.h"
 #include "executor/executor.h"
 #include "funcapi.h"
@@ -78,6 +79,12 @@ compat_request_shmem(void (*request)(void))
 #define object_ownercheck(class, database, role) pg_database_ownercheck(database, role)
 #else
 #include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define _bt_search(index, table, key, buffer, access) _bt_search(index, key, buffer, access, NULL)
+#elif PG_VERSION_NUM < 170000
+#define _bt_search(index, table, key, buffer, access) _bt_search(index, table, key, buffer, access, NULL)
 #endif
 
 #if PG_VERSION_NUM < 170000

@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "store/log_writer.h"
+#include "store/position_index.h"
 #include "store/row_scan.h"
 #include "store/shared.h"
 #include "store/tickets.h"
@@ -16,9 +17,11 @@
 struct LogWriter
 {
 	Relation table;
+	Relation by_position; /* NULL if the table has other indexes too; the executor then serves all */
 	EState *executor;
 	ResultRelInfo *target;
 	BulkInsertState bulk;
+	MemoryContext batch_memory;
 	TupleTableSlot *slots[LOG_WRITER_BATCH];
 	int slot_count;
 	int64 next_position;
@@ -66,6 +69,50 @@ choose_segment(const Catalog *catalog, bool preparing)
 	return catalog->open_segment;
 }
 
+static void
+open_indexes(LogWriter *writer)
+{
+	List *indexes = RelationGetIndexList(writer->table);
+
+	if (list_length(indexes) == 1 &&
+		linitial_oid(indexes) == catalog_table(catalog_get(), writer->segment)->by_position)
+	{
+		writer->by_position = index_open(linitial_oid(indexes), RowExclusiveLock);
+		return;
+	}
+	writer->executor = CreateExecutorState();
+	writer->target = makeNode(ResultRelInfo);
+	InitResultRelInfo(writer->target, writer->table, 0, NULL, 0);
+	ExecOpenIndices(writer->target, false);
+}
+
+static void
+insert_into_indexes(LogWriter *writer, int count)
+{
+	if (writer->by_position != NULL)
+	{
+		position_index_insert(writer->by_position, writer->table, writer->slots, count,
+							  writer->next_position);
+		return;
+	}
+	for (int i = 0; i < count; i++)
+		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL,
+							  false);
+	ResetPerTupleExprContext(writer->executor);
+}
+
+static void
+close_indexes(LogWriter *writer)
+{
+	if (writer->by_position != NULL)
+	{
+		index_close(writer->by_position, NoLock);
+		return;
+	}
+	ExecCloseIndices(writer->target);
+	FreeExecutorState(writer->executor);
+}
+
 LogWriter *
 log_writer_open(int64 count, bool preparing)
 {
@@ -75,10 +122,9 @@ log_writer_open(int64 count, bool preparing)
 	writer->origin = catalog->origin;
 	writer->segment = choose_segment(catalog, preparing);
 	writer->table = table_open(catalog_table(catalog, writer->segment)->table, RowExclusiveLock);
-	writer->executor = CreateExecutorState();
-	writer->target = makeNode(ResultRelInfo);
-	InitResultRelInfo(writer->target, writer->table, 0, NULL, 0);
-	ExecOpenIndices(writer->target, false);
+	open_indexes(writer);
+	writer->batch_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "outbox batch", ALLOCSET_DEFAULT_SIZES);
 	if (count > LOG_WRITER_BATCH)
 		writer->bulk = GetBulkInsertState();
 
@@ -103,20 +149,18 @@ log_writer_append(LogWriter *writer, HeapTupleData *tuples, int count)
 			MakeSingleTupleTableSlot(catalog_get()->columns, &TTSOpsHeapTuple);
 	for (int i = 0; i < count; i++)
 	{
-		event_row_place(&tuples[i], writer->next_position++, writer->origin, writer->segment);
+		event_row_place(&tuples[i], writer->next_position + i, writer->origin, writer->segment);
 		ExecStoreHeapTuple(&tuples[i], writer->slots[i], false);
 	}
 
-	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->executor));
+	caller = MemoryContextSwitchTo(writer->batch_memory);
 	table_multi_insert(writer->table, writer->slots, count, GetCurrentCommandId(true), 0, writer->bulk);
+	insert_into_indexes(writer, count);
 	for (int i = 0; i < count; i++)
-	{
-		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL,
-							  false);
 		ExecClearTuple(writer->slots[i]);
-	}
+	writer->next_position += count;
 	MemoryContextSwitchTo(caller);
-	ResetPerTupleExprContext(writer->executor);
+	MemoryContextReset(writer->batch_memory);
 }
 
 void
@@ -126,7 +170,6 @@ log_writer_close(LogWriter *writer)
 		UnlockDatabaseObject(RelationRelationId, writer->turn, 0, ExclusiveLock);
 	if (writer->bulk != NULL)
 		FreeBulkInsertState(writer->bulk);
-	ExecCloseIndices(writer->target);
-	FreeExecutorState(writer->executor);
+	close_indexes(writer);
 	table_close(writer->table, NoLock);
 }
