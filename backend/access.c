@@ -3,24 +3,33 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "backend/access.h"
 #include "format/topic_name.h"
+#include "format/topic_rules.h"
 #include "store/catalog.h"
 #include "store/sql.h"
 
 static const char *const level_names[] = {"emit", "consume", "monitor", "operate"};
 
+typedef struct Rights
+{
+	Oid user;
+	List *rules[LEVEL_COUNT]; /* of TopicRule */
+} Rights;
+
+/* Of every role that the session has been, since SECURITY DEFINER can change that with each call. */
 static struct
 {
 	MemoryContext memory;
 	uint64 catalog_version;
 	uint64 roles_version;
-	Oid user;
-	ArrayType *patterns[LEVEL_COUNT];
+	HTAB *users;
+	const Rights *last;
 } cache;
 
 static uint64 roles_version;
@@ -42,26 +51,54 @@ parse_level(Datum name)
 }
 
 static void
-add_patterns(Level granted, Datum patterns)
+add_pattern(Rights *rights, Level granted, Bytes pattern)
 {
 	for (int level = 0; level < LEVEL_COUNT; level++)
 		if (granted == level || granted == LEVEL_OPERATE)
-			cache.patterns[level] =
-				DatumGetArrayTypeP(DirectFunctionCall2(array_cat, PointerGetDatum(cache.patterns[level]),
-													   PointerGetDatum(DatumGetArrayTypePCopy(patterns))));
+		{
+			TopicRule *rule = palloc(sizeof(TopicRule));
+
+			rule->pattern = pattern;
+			rights->rules[level] = lappend(rights->rules[level], rule);
+		}
 }
 
 static void
-read_grant(TupleTableSlot *row, void *argument)
+read_grant(TupleTableSlot *row, void *rights)
 {
-	if (has_privs_of_role(GetUserId(), DatumGetObjectId(row->tts_values[0])))
-		add_patterns(parse_level(row->tts_values[1]), row->tts_values[2]);
+	Level level;
+	Datum *patterns;
+	int count;
+
+	if (!has_privs_of_role(GetUserId(), DatumGetObjectId(row->tts_values[0])))
+		return;
+	level = parse_level(row->tts_values[1]);
+	deconstruct_array(DatumGetArrayTypePCopy(row->tts_values[2]), TEXTOID, -1, false, TYPALIGN_INT, &patterns,
+					  NULL, &count);
+	for (int i = 0; i < count; i++)
+		add_pattern(rights, level, bytes_of_varlena(patterns[i]));
+}
+
+static const Rights *
+read_rights(const Catalog *catalog)
+{
+	MemoryContext caller = MemoryContextSwitchTo(cache.memory);
+	Rights rights = {GetUserId()};
+
+	if (superuser())
+		add_pattern(&rights, LEVEL_OPERATE, bytes_of_string("*"));
+	else
+		catalog_visit_latest(catalog->access, read_grant, &rights);
+	for (int level = 0; level < LEVEL_COUNT; level++)
+		topic_rules_arrange(rights.rules[level]);
+	MemoryContextSwitchTo(caller);
+	return memcpy(hash_search(cache.users, &rights.user, HASH_ENTER, NULL), &rights, sizeof(rights));
 }
 
 static void
-reread(const Catalog *catalog)
+forget_all(const Catalog *catalog)
 {
-	MemoryContext caller;
+	HASHCTL shape = {.keysize = sizeof(Oid), .entrysize = sizeof(Rights)};
 
 	if (cache.memory == NULL)
 	{
@@ -69,47 +106,48 @@ reread(const Catalog *catalog)
 		CacheRegisterSyscacheCallback(AUTHOID, on_roles_changed, 0);
 		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, on_roles_changed, 0);
 	}
-	cache.user = InvalidOid;
+	cache.last = NULL;
+	MemoryContextReset(cache.memory);
+	shape.hcxt = cache.memory;
+	cache.users = hash_create("outbox users", 8, &shape, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	cache.catalog_version = catalog->version;
 	cache.roles_version = roles_version;
-	MemoryContextReset(cache.memory);
-	caller = MemoryContextSwitchTo(cache.memory);
-	for (int level = 0; level < LEVEL_COUNT; level++)
-		cache.patterns[level] = construct_empty_array(TEXTOID);
-	if (superuser())
-	{
-		Datum everything = CStringGetTextDatum("*");
-
-		add_patterns(LEVEL_OPERATE,
-					 PointerGetDatum(construct_array(&everything, 1, TEXTOID, -1, false, TYPALIGN_INT)));
-	}
-	else
-		catalog_visit_latest(catalog->access, read_grant, NULL);
-	MemoryContextSwitchTo(caller);
-	cache.user = GetUserId();
 }
 
-static ArrayType *
-cached_patterns(Level level)
+static const List *
+cached_rules(Level level)
 {
 	const Catalog *catalog = catalog_get();
+	Oid user = GetUserId();
 
-	if (cache.user != GetUserId() || cache.catalog_version != catalog->version ||
-		cache.roles_version != roles_version)
-		reread(catalog);
-	return cache.patterns[level];
+	if (cache.catalog_version != catalog->version || cache.roles_version != roles_version)
+		forget_all(catalog);
+	if (cache.last == NULL || cache.last->user != user)
+		cache.last = hash_search(cache.users, &user, HASH_FIND, NULL);
+	if (cache.last == NULL)
+		cache.last = read_rights(catalog);
+	return cache.last->rules[level];
 }
 
 ArrayType *
 access_patterns(Level level)
 {
-	return DatumGetArrayTypePCopy(PointerGetDatum(cached_patterns(level)));
+	const List *rules = cached_rules(level);
+	Datum *patterns = palloc(sizeof(Datum) * list_length(rules));
+
+	for (int i = 0; i < list_length(rules); i++)
+	{
+		const TopicRule *rule = list_nth(rules, i);
+
+		patterns[i] = PointerGetDatum(cstring_to_text_with_len(rule->pattern.data, rule->pattern.length));
+	}
+	return construct_array(patterns, list_length(rules), TEXTOID, -1, false, TYPALIGN_INT);
 }
 
 bool
 access_allows(Level level, Bytes topic)
 {
-	return topic_name_matches(topic, cached_patterns(level));
+	return topic_rules_narrowest(cached_rules(level), topic) != NULL;
 }
 
 /* `topic` is a checked name or pattern. */

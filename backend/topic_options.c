@@ -2,10 +2,11 @@
 #include "compat.h"
 
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "backend/topic_options.h"
-#include "format/topic_name.h"
+#include "format/topic_rules.h"
 #include "store/catalog.h"
 
 typedef enum OptionsColumn
@@ -19,15 +20,16 @@ typedef enum OptionsColumn
 
 typedef struct Rule
 {
-	Bytes pattern;
-	TopicOptions options;
+	TopicRule topics;
+	Envelope envelope;
+	pg_uuid_t *fingerprint; /* of an Avro schema, or NULL */
 } Rule;
 
 static struct
 {
 	MemoryContext memory;
 	uint64 catalog_version;
-	List *rules; /* the least specific first */
+	List *rules;
 } cache;
 
 static StoredSchema *
@@ -50,25 +52,12 @@ read_rule(TupleTableSlot *row, void *argument)
 	if (row->tts_isnull[OPTIONS_ENVELOPE] && row->tts_isnull[OPTIONS_AVRO_SCHEMA])
 		return;
 	rule = palloc0(sizeof(Rule));
-	rule->pattern = bytes_of_string(TextDatumGetCString(row->tts_values[OPTIONS_PATTERN]));
+	rule->topics.pattern = bytes_of_string(TextDatumGetCString(row->tts_values[OPTIONS_PATTERN]));
 	if (!row->tts_isnull[OPTIONS_ENVELOPE])
-		rule->options.envelope =
-			record_envelope_named(TextDatumGetCString(row->tts_values[OPTIONS_ENVELOPE]));
+		rule->envelope = record_envelope_named(TextDatumGetCString(row->tts_values[OPTIONS_ENVELOPE]));
 	if (!row->tts_isnull[OPTIONS_AVRO_SCHEMA])
-		rule->options.avro_schema = required_schema(DatumGetUUIDP(row->tts_values[OPTIONS_AVRO_SCHEMA]));
+		rule->fingerprint = DatumGetUUIDP(datumCopy(row->tts_values[OPTIONS_AVRO_SCHEMA], false, UUID_LEN));
 	cache.rules = lappend(cache.rules, rule);
-}
-
-static int
-specificity(const Rule *rule)
-{
-	return topic_name_is_prefix(rule->pattern) ? rule->pattern.length : MAX_TOPIC_LENGTH + 2;
-}
-
-static int
-by_specificity(const ListCell *a, const ListCell *b)
-{
-	return specificity(lfirst(a)) - specificity(lfirst(b));
 }
 
 static void
@@ -85,7 +74,7 @@ reread(const Catalog *catalog)
 	MemoryContextReset(cache.memory);
 	caller = MemoryContextSwitchTo(cache.memory);
 	catalog_visit_latest(catalog_relation("topic_options"), read_rule, NULL);
-	list_sort(cache.rules, by_specificity);
+	topic_rules_arrange(cache.rules);
 	MemoryContextSwitchTo(caller);
 	cache.catalog_version = version;
 }
@@ -96,20 +85,18 @@ topic_options_get(Bytes topic)
 {
 	const Catalog *catalog = catalog_get();
 	TopicOptions options = {.envelope = ENVELOPE_UNSET};
-	ListCell *cell;
 
 	if (cache.catalog_version != catalog->version)
 		reread(catalog);
-	foreach(cell, cache.rules)
+	for (const TopicRule *found = topic_rules_narrowest(cache.rules, topic); found != NULL;
+		 found = found->wider)
 	{
-		const Rule *rule = lfirst(cell);
+		const Rule *rule = (const Rule *) found;
 
-		if (!topic_name_matches_one(topic, rule->pattern))
-			continue;
-		if (rule->options.envelope != ENVELOPE_UNSET)
-			options.envelope = rule->options.envelope;
-		if (rule->options.avro_schema != NULL)
-			options.avro_schema = rule->options.avro_schema;
+		if (options.envelope == ENVELOPE_UNSET)
+			options.envelope = rule->envelope;
+		if (options.avro_schema == NULL && rule->fingerprint != NULL)
+			options.avro_schema = required_schema(rule->fingerprint);
 	}
 	return options;
 }

@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "commands/extension.h"
 #include "storage/bufmgr.h"
@@ -13,6 +14,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "store/catalog.h"
@@ -20,6 +22,7 @@
 static Catalog cache;
 static bool cache_valid;
 static bool rereading;
+static Oid locked; /* by this transaction */
 
 static void
 invalidate(Datum argument, Oid relation)
@@ -35,9 +38,16 @@ invalidate(Datum argument, Oid relation)
 	}
 }
 
+static void
+forget_lock(XactEvent event, void *argument)
+{
+	locked = InvalidOid;
+}
+
 void
 catalog_watch(void)
 {
+	RegisterXactCallback(forget_lock, NULL);
 	CacheRegisterRelcacheCallback(invalidate, 0);
 }
 
@@ -156,6 +166,19 @@ reread(void)
 	rereading = false;
 }
 
+/* For the whole transaction, so that no emit and no subtransaction has to take it again. */
+static void
+lock_cursors(void)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+	Oid cursors = cache.cursors;
+
+	CurrentResourceOwner = TopTransactionResourceOwner;
+	LockRelationOid(cursors, AccessShareLock);
+	CurrentResourceOwner = caller;
+	locked = cursors;
+}
+
 /* Takes a lock that keeps the extension in place until the transaction ends. */
 const Catalog *
 catalog_get(void)
@@ -164,7 +187,8 @@ catalog_get(void)
 	{
 		if (!cache_valid)
 			reread();
-		LockRelationOid(cache.cursors, AccessShareLock);
+		if (locked != cache.cursors)
+			lock_cursors();
 		if (cache_valid)
 			return &cache;
 		CHECK_FOR_INTERRUPTS();

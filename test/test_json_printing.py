@@ -22,7 +22,8 @@ VALUES = r"""
     date '2024-02-29' | date 'infinity' | date '0044-03-15 BC' | timestamp '2024-02-29 01:02:03.5'
     timestamptz '2024-02-29 01:02:03+00' | timestamptz '-infinity' | timestamptz '0044-03-15 00:00+00 BC'
     time '01:02' | timetz '01:02+03' | interval '1 day 2 hours' | tstzrange('2024-01-01 00:00+00', NULL)
-    '8f14e45f-ceea-167a-5a36-dedd4bea2543'::uuid | inet '::1' | cidr '10.0.0.0/8' | point(0.1::float8 + 0.2, 2)
+    '8f14e45f-ceea-167a-5a36-dedd4bea2543'::uuid | inet '::1'
+    cidr '10.0.0.0/8' | point(0.1::float8 + 0.2, 2)
     'a"b'::name | 'pg_class'::regclass | '1 2'::int2vector | 'a "quote"'::mood | 'big'::size
     '{}'::int[] | '[2:3][0:1]={{1,NULL},{3,4}}'::int[] | ARRAY['\x00ff'::bytea] | ARRAY['a'::char(3)]
     ARRAY['{"b":1,  "a":2}'::json] | ARRAY['"s"'::jsonb, '{"a": []}'] | ARRAY['calm'::mood] | '()'::nothing
