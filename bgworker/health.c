@@ -158,7 +158,9 @@ judge_ping(void)
 		declare_up();
 	}
 	else if (answered_at < ping.started_at)
-		declare_down(psprintf("no broker answered (%s)", rd_kafka_err2str(ping.error)));
+		declare_down(
+			psprintf("no broker answered (%s): it is down, or the port is not Kafka's or needs TLS or SASL",
+					 rd_kafka_err2str(ping.error)));
 	answer_probe(probe_asked);
 }
 

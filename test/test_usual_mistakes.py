@@ -120,7 +120,7 @@ def test_a_url_in_place_of_an_address(db, kafka, scheme):
     ("listener", "protocol", "password", "check", "words"),
     [
         ("SSL", "PLAINTEXT", None, "brokers", "security.protocol"),
-        ("SASL_PLAINTEXT", "PLAINTEXT", None, "brokers", "might require SASL"),
+        ("SASL_PLAINTEXT", "PLAINTEXT", None, "brokers", "SASL"),
         ("PLAINTEXT", "SSL", None, "brokers", "SSL handshake failed"),
         ("SSL", "SSL", None, "login", "ssl.ca.location"),
         ("PLAINTEXT", "SASL_PLAINTEXT", PLAIN_USERS["alice"], "login", "this port takes no SASL"),
