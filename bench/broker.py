@@ -1,6 +1,10 @@
 """The broker, with more ways to reach it: over TLS, and from a distance."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from confluent_kafka.cimpl import NewTopic
 
 from bench.delay_line import DelayLine
 from harness.certificates import Authority
@@ -8,6 +12,7 @@ from harness.java import listener_port
 from harness.kafka import Kafka
 from harness.postgres import HOST
 
+PATIENCE = 120  # seconds
 DIRECT, TLS = "PLAINTEXT", "SSL"
 ROUND_TRIPS = (0, 2, 20)  # milliseconds; 0 shows what the proxy itself costs
 
@@ -34,6 +39,21 @@ class Broker(Kafka):
         tls = {"security.protocol": "SSL", "ssl.ca.location": self._authority.certificate}
         servers = {"bootstrap.servers": f"{HOST}:{self._advertised[listener]}"}
         return {**servers, **(tls if listener == TLS else {})}
+
+    @contextmanager
+    def topics(self, names: list[str], partitions: int) -> Iterator[None]:
+        """Creates many at once, for a `with` block."""
+        for future in self.admin.create_topics([NewTopic(name, partitions, 1) for name in names]).values():
+            future.result(PATIENCE)
+        try:
+            self._await_partitions(names[-1], partitions)
+            yield
+        finally:
+            for future in self.admin.delete_topics(names).values():
+                future.result(PATIENCE)
+            # The broker takes changes in order, so it has then done with the deletions.
+            self.create_topic(marker := f"{names[0]}_gone")
+            self.delete_topic(marker)
 
     def _node_settings(self, node: int) -> dict[str, object]:
         settings = super()._node_settings(node)

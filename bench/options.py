@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 class Options:
     scenarios: list[str]
     systems: list[str]
+    cases: re.Pattern[str]
     rounds: int
     backlog: int
     bulk: int
@@ -37,6 +39,13 @@ def count(text: str) -> int:
     return int(text)
 
 
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
 def setting(text: str) -> tuple[str, str]:
     name, value = text.split("=", 1)
     return name, value
@@ -47,6 +56,7 @@ def parse(scenarios: list[str], systems: list[str]) -> Options:
     add = parser.add_argument
     add("--scenarios", type=_subset_of(scenarios), default=scenarios, help=f"some of {','.join(scenarios)}")
     add("--systems", type=_subset_of(systems), default=systems, help=f"some of {','.join(systems)}")
+    add("--cases", type=pattern, default="", help="regular expression for the names of wide cases")
     add("--rounds", type=count, default=3, help="turns of each system (%(default)s)")
     add("--backlog", type=count, default=1_000_000, help="events to drain (%(default)s)")
     add(

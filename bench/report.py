@@ -3,13 +3,16 @@
 import json
 import math
 import statistics
-from collections.abc import Sequence
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
-from pathlib import Path
 
+from bench import scaling
+from bench.lab import Lab
 from bench.markdown import number, table
-from bench.options import Options
 
 RATE = "events/s"
 
@@ -54,15 +57,28 @@ class Target:
 
 
 class Report:
-    def __init__(self, options: Options, environment: dict[str, str]) -> None:
+    def __init__(self, lab: Lab) -> None:
         self.scenario = ""  # the one that is running
         self.targets: list[Target] = []
-        self.notes: list[str] = []
+        self.scalings: list[scaling.Scaling] = []
+        self.notes = lab.notes
         self.failures: dict[str, str] = {}
-        self._options = options
-        self._environment = environment
-        self._path = options.results / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}.json"
+        self._lab = lab
+        self._environment = lab.describe()
+        self.path = lab.options.results / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}.json"
         self._figures: dict[str, dict[str, Figure]] = {}
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[None]:
+        """Notes a failure and goes on. What has been measured is saved whatever happens."""
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            print(self._lab.cluster.log()[-3000:], file=sys.stderr)
+            self.failures[name] = f"{type(error).__name__}: {error}"
+        finally:
+            self._save()
 
     def add(self, measure: str, subject: str, value: float, unit: str, remark: str = "") -> Figure:
         """Adds a sample."""
@@ -98,6 +114,8 @@ class Report:
         if self.targets:
             parts.append(table(["Measure", "Result", "Target", ""], [t.row() for t in self.targets]))
         parts += map(_figure_table, self._groups())
+        if self.scalings:
+            parts.append(table(scaling.HEADS, [each.row() for each in self.scalings]))
         failures = [f"FAILED {name}: {error}" for name, error in self.failures.items()]
         parts.append("\n".join(self.notes + (failures or ["Every event arrived intact."])))
         return "\n\n".join(parts) + "\n"
@@ -113,21 +131,19 @@ class Report:
                 groups.append([figures])
         return [group for groups in scenarios.values() for group in groups]
 
-    def save(self) -> Path:
-        """Returns the JSON file, which has the Markdown beside it. A second call replaces both."""
-        path = self._path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".md").write_text(self.render())
+    def _save(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.with_suffix(".md").write_text(self.render())
         content = {
             "environment": self._environment,
-            "options": asdict(self._options),
+            "options": asdict(self._lab.options),
             "figures": [asdict(f) | {"median": f.median} for m in self._figures.values() for f in m.values()],
             "targets": [asdict(target) | {"met": target.met} for target in self.targets],
+            "scalings": [asdict(each) | {"growth": each.growth} for each in self.scalings],
             "notes": self.notes,
             "failures": self.failures,
         }
-        path.write_text(json.dumps(content, indent=2, default=str) + "\n")
-        return path
+        self.path.write_text(json.dumps(content, indent=2, default=str) + "\n")
 
 
 def _figure_table(measures: list[dict[str, Figure]]) -> str:

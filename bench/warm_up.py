@@ -4,7 +4,7 @@ from bench import systems
 from bench.lab import Lab, progress
 from bench.scenarios import drain, latency
 
-WITHOUT_LATENCY = {"drain", "hot-key", "small-limit", "subscription", "big-transaction", "orders"}
+WITHOUT_LATENCY = {"drain", "hot-key", "small-limit", "subscription", "big-transaction", "orders", "wide"}
 WITHOUT_BROKER = {"bulk-emit", "status", "capture", "avro"}
 
 

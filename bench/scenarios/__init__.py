@@ -19,6 +19,7 @@ from bench.scenarios import (
     small_limit,
     status,
     subscription,
+    wide,
 )
 
 ALL: dict[str, Callable[[Lab, Report], None]] = {
@@ -36,4 +37,5 @@ ALL: dict[str, Callable[[Lab, Report], None]] = {
     "capture": capture.run,
     "exactly-once": exactly_once.run,
     "avro": avro.run,
+    "wide": wide.run,
 }

@@ -12,15 +12,16 @@ VIEWS = ("outbox.status", "outbox.failed_events")
 LIMIT = 10  # milliseconds
 READINGS = 5
 FAILED = 100
+TOO_LARGE = 1100  # bytes
 PATIENCE = 600  # seconds
 
 
 def fail_events(outbox: Outbox, topic: str, count: int) -> None:
     """Each has a lane of its own, and is too large for a topic with max.message.bytes=1000."""
     outbox.database.sql(
-        "SELECT count(outbox.emit(%s, event_value(n, 1100), 'order-' || n, max_attempts => 1)) "
+        "SELECT count(outbox.emit(%s, event_value(n, %s), 'order-' || n, max_attempts => 1)) "
         "FROM generate_series(0, %s - 1) n",
-        [topic, count],
+        [topic, TOO_LARGE, count],
     )
     failed = "SELECT failed FROM outbox.status"
     wait_for(lambda: outbox.database.value(failed) >= count, PATIENCE, "the events to fail")
