@@ -140,7 +140,7 @@ CASES = [
     Backlog(replace(USUAL, size=4000)).case("drain 4 kB", 4000),
     Backlog(replace(USUAL, size=900_000)).case("drain 900 kB", 20),
     Backlog(replace(USUAL, headers=20)).case("drain 20 headers", 10_000),
-    Backlog(partitions=1, per_topic=200).case("drain to 100 topics", 20_000),
+    Backlog(partitions=1, per_topic=100).case("drain to 100 topics", 10_000),
     Backlog(partitions=1).case("drain to 1 partition", 20_000),
     Backlog(per_partition=2000).case("drain to 10 partitions", 20_000),
     Backlog(per_database=5000).case("drain from 3 databases", 15_000),
