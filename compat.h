@@ -93,6 +93,8 @@ compat_request_shmem(void (*request)(void))
 #endif
 
 #if PG_VERSION_NUM < 180000
+#define ExecCheckIndexConstraints(info, slot, estate, conflict, own, arbiters)                               \
+	ExecCheckIndexConstraints(info, slot, estate, conflict, arbiters)
 #define index_beginscan(table, index, snapshot, instrument, keys, orderings)                                 \
 	index_beginscan(table, index, snapshot, keys, orderings)
 #endif

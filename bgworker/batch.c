@@ -61,6 +61,16 @@ read_message(void *argument)
 	description->message = message_read(&description->arrival->record);
 }
 
+/* False for a duplicate. A message without an id has none. */
+static bool
+claim(Claims *claims, const Arrival *arrival, const Message *message)
+{
+	ClaimScope scope = {bytes_of_string(batch.subscription->name), bytes_of_string(arrival->topic),
+						message->source};
+
+	return message->id.data == NULL || claims_take(claims, &scope, message->id);
+}
+
 /* Its duplicates are then dropped too. One that cannot be read has no id, and must still be able to go. */
 static void
 claim_discarded(const Arrival *arrival, Claims *claims)
@@ -68,7 +78,7 @@ claim_discarded(const Arrival *arrival, Claims *claims)
 	Description description = {arrival};
 
 	attempt(read_message, &description, is_any_error);
-	claims_take(claims, arrival->topic, &description.message);
+	claim(claims, arrival, &description.message);
 }
 
 /* False if it has to wait for its schema. */
@@ -85,7 +95,7 @@ run_one(const Arrival *arrival, Claims *claims, Handler *handler)
 	message = message_read(&arrival->record);
 	if (batch.subscription->avro && !writer_schemas_decode(&message))
 		return false;
-	if (claims_take(claims, arrival->topic, &message))
+	if (claim(claims, arrival, &message))
 		handler_call(handler, arrival_as_row(arrival, &message, batch.row_type), &message);
 	return true;
 }
@@ -93,7 +103,7 @@ run_one(const Arrival *arrival, Claims *claims, Handler *handler)
 static void
 run_handlers(void *argument)
 {
-	Claims *claims = claims_open(batch.subscription->name);
+	Claims *claims = claims_open(false);
 	Millis deadline = timer_now + LONGEST_BATCH_MS;
 	Handler handler;
 
@@ -257,10 +267,11 @@ follow_commit(Subscription *subscription)
 		feed_release(subscription->feed, passed);
 	if (batch.from_held || batch.failed)
 		subscriptions_reread_soon();
-	/* Where many fail, long batches would be run twice over. */
+	/* Where many fail, long batches would be run twice over. Where handlers are slow, prepared in vain. */
 	if (passed > 0)
-		subscription->batch_limit =
-			Min(2 * (batch.failed ? passed : subscription->batch_limit), FEED_MOST_ARRIVALS);
+		subscription->batch_limit = Min(
+			2 * (batch.failed || passed < list_length(batch.arrivals) ? passed : subscription->batch_limit),
+			FEED_MOST_ARRIVALS);
 }
 
 /* False if it had work and got nowhere. */

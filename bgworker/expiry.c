@@ -1,8 +1,5 @@
 #include "compat.h"
 
-#include "catalog/pg_type.h"
-#include "utils/timestamp.h"
-
 #include "bgworker/expiry.h"
 #include "bgworker/housekeeping.h"
 #include "bgworker/step.h"
@@ -13,15 +10,12 @@
 static void expire(void);
 
 static Step step = {"expire old claims", expire};
-/* A pass goes on from here, and so never wades through its own dead rows. NULL between passes. */
-static NullableDatum reached = {.isnull = true};
+static bool sweeping;
 
 static void
 expire(void)
 {
-	static const SqlQuery query = {"SELECT outbox._expire_claims($1)", {TIMESTAMPTZOID}};
-
-	reached = sql_value(&query, &reached);
+	sweeping = DatumGetBool(sql_run("SELECT outbox._expire_claims()").value);
 }
 
 bool
@@ -29,14 +23,14 @@ expiry_tend(void)
 {
 	static Millis ran_at;
 
-	if (timer_due(ran_at + (reached.isnull ? housekeeping_interval() : STEP_SPACING_MS)))
+	if (timer_due(ran_at + (sweeping ? STEP_SPACING_MS : housekeeping_interval())))
 	{
 		if (!step_run(&step))
-			reached = SQL_NULL;
+			sweeping = false;
 		timer_tick();
 		ran_at = timer_now;
-		if (!reached.isnull)
+		if (sweeping)
 			timer_wake_at(ran_at + STEP_SPACING_MS);
 	}
-	return reached.isnull;
+	return !sweeping;
 }

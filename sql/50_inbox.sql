@@ -1,15 +1,19 @@
 -- Claims.
 
--- store/claims.c writes these columns too. Only a subscription's claims have a topic.
+-- store/claims.c writes these columns, and format/claim_key.c describes the key.
 CREATE TABLE outbox.claims (
-    message_id text COLLATE "C",
-    handler    text COLLATE "C",
-    topic      text COLLATE "C",
     claimed_at timestamptz NOT NULL,
-    PRIMARY KEY (message_id, handler, topic)
+    key        bytea PRIMARY KEY
 ) USING heap WITH (vacuum_truncate = false);
-CREATE INDEX claims_age ON outbox.claims (claimed_at);
 COMMENT ON TABLE outbox.claims IS 'Internal: the messages that each handler has seen';
+
+-- At most one row. A dump leaves it out, since a restore moves the claims to other pages.
+CREATE TABLE outbox.sweep (
+    only_row  boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    began_at  timestamptz NOT NULL,
+    next_page bigint -- NULL between sweeps
+) USING heap;
+COMMENT ON TABLE outbox.sweep IS 'Internal: how far the search for expired claims has come';
 
 CREATE TABLE outbox.versions (
     aggregate text COLLATE "C",
@@ -22,26 +26,8 @@ COMMENT ON TABLE outbox.versions IS 'Internal: the newest version of each aggreg
 SELECT pg_extension_config_dump('outbox.claims', '');
 SELECT pg_extension_config_dump('outbox.versions', '');
 
-CREATE FUNCTION outbox._refuse_claim(names text, any_null boolean) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF any_null THEN
-        RAISE null_value_not_allowed USING MESSAGE = format('%s must not be NULL', names);
-    END IF;
-    RAISE invalid_parameter_value USING MESSAGE = format('the texts among %s must have 1 to 1000 bytes', names),
-        HINT = 'Pass a hash of a longer one.';
-END $$;
-COMMENT ON FUNCTION outbox._refuse_claim IS 'Internal: says what is wrong with the arguments of a claim';
-
 CREATE FUNCTION outbox.claim(message_id text, handler text) RETURNS boolean
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF (octet_length(message_id) BETWEEN 1 AND 1000 AND octet_length(handler) BETWEEN 1 AND 1000) IS NOT TRUE THEN
-        PERFORM outbox._refuse_claim('message_id and handler', num_nulls(message_id, handler) > 0);
-    END IF;
-    INSERT INTO outbox.claims VALUES (message_id, handler, '', clock_timestamp()) ON CONFLICT DO NOTHING;
-    RETURN FOUND;
-END $$;
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_claim';
 COMMENT ON FUNCTION outbox.claim IS 'True once for each message and handler; rolls back with the transaction';
 
 CREATE FUNCTION outbox.claim_version(aggregate text, version bigint, handler text) RETURNS boolean
@@ -49,7 +35,11 @@ CREATE FUNCTION outbox.claim_version(aggregate text, version bigint, handler tex
 BEGIN
     IF (octet_length(aggregate) BETWEEN 1 AND 1000 AND octet_length(handler) BETWEEN 1 AND 1000
         AND version IS NOT NULL) IS NOT TRUE THEN
-        PERFORM outbox._refuse_claim('aggregate, version and handler', num_nulls(aggregate, version, handler) > 0);
+        IF num_nulls(aggregate, version, handler) > 0 THEN
+            RAISE null_value_not_allowed USING MESSAGE = 'aggregate, version and handler must not be NULL';
+        END IF;
+        RAISE invalid_parameter_value USING MESSAGE = 'aggregate and handler must have 1 to 1000 bytes',
+            HINT = 'Pass a hash of a longer one.';
     END IF;
     INSERT INTO outbox.versions AS v VALUES (aggregate, handler, version)
     ON CONFLICT ON CONSTRAINT versions_pkey DO UPDATE SET version = excluded.version WHERE v.version < excluded.version;
@@ -57,15 +47,38 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox.claim_version IS 'True if this version of the aggregate is newer than any that the handler has seen';
 
-CREATE FUNCTION outbox._expire_claims(since timestamptz) RETURNS timestamptz
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_tidscan = on AS $$
-    WITH expired AS (
-        DELETE FROM outbox.claims WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM outbox.claims
-            WHERE claimed_at >= coalesce(since, '-infinity')
-              AND claimed_at < now() - current_setting('outbox.inbox_retention')::interval
-            ORDER BY claimed_at LIMIT 1000 FOR UPDATE SKIP LOCKED))
-        RETURNING claimed_at)
-    SELECT max(claimed_at) FROM expired HAVING count(*) = 1000
-$$;
-COMMENT ON FUNCTION outbox._expire_claims IS 'Internal: deletes some expired claims, and returns where to go on if there may be more';
+-- An index on claimed_at would cost every claim more than eight sweeps in each retention do.
+CREATE FUNCTION outbox._expire_claims() RETURNS boolean
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_tidscan = on SET enable_seqscan = off AS $$
+DECLARE
+    most_pages constant integer := 64;
+    most_claims constant integer := 1000;
+    retention interval := current_setting('outbox.inbox_retention');
+    pages bigint := pg_relation_size('outbox.claims') / current_setting('block_size')::integer;
+    s outbox.sweep := (SELECT sweep FROM outbox.sweep);
+    start tid;
+    stop tid;
+    expired tid[];
+BEGIN
+    IF s.next_page IS NULL THEN
+        IF pages = 0 OR s.began_at BETWEEN now() - retention / 8 AND now() THEN
+            RETURN false;
+        END IF;
+        s := (true, now(), 0);
+    END IF;
+    start := format('(%s,0)', s.next_page);
+    s.next_page := s.next_page + most_pages;
+    stop := format('(%s,0)', s.next_page);
+    expired := ARRAY(SELECT ctid FROM outbox.claims WHERE ctid >= start AND ctid < stop AND claimed_at < now() - retention
+                     LIMIT most_claims FOR UPDATE SKIP LOCKED);
+    DELETE FROM outbox.claims WHERE ctid = ANY (expired);
+    IF cardinality(expired) = most_claims THEN
+        s.next_page := (expired[most_claims]::text::point)[0];
+    ELSIF s.next_page >= pages THEN
+        s.next_page := NULL;
+    END IF;
+    INSERT INTO outbox.sweep SELECT s.*
+    ON CONFLICT (only_row) DO UPDATE SET (began_at, next_page) = (excluded.began_at, excluded.next_page);
+    RETURN s.next_page IS NOT NULL;
+END $$;
+COMMENT ON FUNCTION outbox._expire_claims IS 'Internal: deletes the expired claims of a few pages; true while a sweep goes on';

@@ -1,94 +1,155 @@
 /*
- * Only a database's one consumer writes claims that have a topic, so there is no rival to wait for.
- * Duplicates are rare, so it inserts first and takes the row back if the index objects, which saves a search.
+ * INSERT ... ON CONFLICT DO NOTHING, without the cost of starting a plan for each row. Duplicates are rare or
+ * come in runs, so it searches the index only after one. Otherwise it inserts at once, and takes the row back
+ * if the index objects.
  */
 #include "compat.h"
 
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "utils/builtins.h"
+#include "storage/lmgr.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "store/catalog.h"
 #include "store/claims.h"
 
-#define LONGEST_PLAIN_ID 1000
+/* A needless search costs about a quarter of what a row that is taken back does. */
+#define SEARCHES_AFTER_DUPLICATE 4
 
 typedef enum ClaimColumn
 {
-	CLAIM_MESSAGE_ID,
-	CLAIM_HANDLER,
-	CLAIM_TOPIC,
-	CLAIM_TIME
+	CLAIM_TIME,
+	CLAIM_KEY
 } ClaimColumn;
 
 struct Claims
 {
+	bool has_rivals;
+	TimestampTz time;
 	Relation table;
 	EState *executor;
 	ResultRelInfo *target;
 	TupleTableSlot *row;
-	Datum handler;
 };
 
+static int searches_left;
+
 Claims *
-claims_open(const char *subscription)
+claims_open(bool has_rivals)
 {
 	Claims *claims = palloc(sizeof(Claims));
 
+	claims->has_rivals = has_rivals;
+	claims->time = GetCurrentTimestamp();
 	claims->table = table_open(catalog_relation("claims"), RowExclusiveLock);
 	claims->executor = CreateExecutorState();
 	claims->target = makeNode(ResultRelInfo);
 	InitResultRelInfo(claims->target, claims->table, 0, NULL, 0);
-	ExecOpenIndices(claims->target, false);
+	ExecOpenIndices(claims->target, true);
 	claims->row = table_slot_create(claims->table, NULL);
-	claims->handler = CStringGetTextDatum(subscription);
 	return claims;
 }
 
-/* An index entry has a bounded size, and a producer's id has not. */
-static Datum
-identity_of(const Message *message)
+static void
+fill_row(Claims *claims, Datum key)
 {
-	Bytes id = message->id;
-	Datum text;
+	TupleTableSlot *row = ExecClearTuple(claims->row);
 
-	if (message->source.data != NULL)
-		id = bytes_of_string(
-			psprintf("%.*s %.*s", id.length, id.data, message->source.length, message->source.data));
-	text = PointerGetDatum(cstring_to_text_with_len(id.data, id.length));
-	if (id.length <= LONGEST_PLAIN_ID)
-		return text;
-	return DirectFunctionCall2(binary_encode, DirectFunctionCall1(sha256_bytea, text),
-							   CStringGetTextDatum("hex"));
+	row->tts_values[CLAIM_TIME] = TimestampTzGetDatum(claims->time);
+	row->tts_values[CLAIM_KEY] = key;
+	memset(row->tts_isnull, true, row->tts_tupleDescriptor->natts * sizeof(bool));
+	row->tts_isnull[CLAIM_TIME] = row->tts_isnull[CLAIM_KEY] = false;
+	ExecStoreVirtualTuple(row);
 }
 
-/* False for a duplicate. A message without an id has none. */
-bool
-claims_take(Claims *claims, const char *topic, const Message *message)
+/* A transaction that keeps one snapshot must not act on a claim that it cannot see. */
+static void
+require_visible(Claims *claims, ItemPointer place)
 {
-	Datum values[] = {[CLAIM_HANDLER] = claims->handler,
-					  [CLAIM_TOPIC] = CStringGetTextDatum(topic),
-					  [CLAIM_TIME] = TimestampTzGetDatum(GetCurrentTimestamp())};
-	TupleTableSlot *row = claims->row;
-	bool is_duplicate = false;
+	bool is_null;
 
-	if (message->id.data == NULL)
+	if (!table_tuple_fetch_row_version(claims->table, place, GetTransactionSnapshot(), claims->row) &&
+		!(table_tuple_fetch_row_version(claims->table, place, SnapshotAny, claims->row) &&
+		  TransactionIdIsCurrentTransactionId(DatumGetTransactionId(
+			  slot_getsysattr(claims->row, MinTransactionIdAttributeNumber, &is_null)))))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent claim"));
+}
+
+/* Waits for a rival's transaction to end. */
+static bool
+is_taken(Claims *claims)
+{
+	ItemPointerData place;
+	ItemPointerData own;
+
+	ItemPointerSetInvalid(&own);
+	if (ExecCheckIndexConstraints(claims->target, claims->row, claims->executor, &place, &own, NIL))
+		return false;
+	if (IsolationUsesXactSnapshot())
+		require_visible(claims, &place);
+	return true;
+}
+
+/* False if another row has its key, or may have. */
+static bool
+index_row(Claims *claims)
+{
+	bool conflicts = false;
+
+	ExecInsertIndexTuples(claims->target, claims->row, claims->executor, false, true, &conflicts, NIL, false);
+	return !conflicts;
+}
+
+/* Rivals wait for the token, and not for the transaction, so a row that is taken back deadlocks nobody. */
+static bool
+insert_among_rivals(Claims *claims)
+{
+	TransactionId transaction = GetCurrentTransactionId();
+	uint32 token = SpeculativeInsertionLockAcquire(transaction);
+	bool stays;
+
+	table_tuple_insert_speculative(claims->table, claims->row, GetCurrentCommandId(true), 0, NULL, token);
+	stays = index_row(claims);
+	table_tuple_complete_speculative(claims->table, claims->row, token, stays);
+	SpeculativeInsertionLockRelease(transaction);
+	return stays;
+}
+
+static bool
+insert_alone(Claims *claims)
+{
+	simple_table_tuple_insert(claims->table, claims->row);
+	if (index_row(claims))
 		return true;
-	values[CLAIM_MESSAGE_ID] = identity_of(message);
-	memcpy(row->tts_values, values, sizeof(values));
-	memset(row->tts_isnull, false, lengthof(values) * sizeof(bool));
-	ExecStoreVirtualTuple(row);
-	simple_table_tuple_insert(claims->table, row);
-	ExecInsertIndexTuples(claims->target, row, claims->executor, false, true, &is_duplicate, NIL, false);
-	if (is_duplicate)
+	CommandCounterIncrement();
+	simple_table_tuple_delete(claims->table, &claims->row->tts_tid, GetActiveSnapshot());
+	return false;
+}
+
+bool
+claims_take(Claims *claims, const ClaimScope *scope, Bytes id)
+{
+	Datum key = claim_key(scope, id);
+
+	for (;;)
 	{
-		CommandCounterIncrement();
-		simple_table_tuple_delete(claims->table, &row->tts_tid, GetActiveSnapshot());
+		CHECK_FOR_INTERRUPTS();
+		fill_row(claims, key);
+		if (searches_left > 0 && is_taken(claims))
+		{
+			searches_left = SEARCHES_AFTER_DUPLICATE;
+			return false;
+		}
+		if (claims->has_rivals ? insert_among_rivals(claims) : insert_alone(claims))
+		{
+			searches_left = Max(searches_left - 1, 0);
+			return true;
+		}
+		searches_left = SEARCHES_AFTER_DUPLICATE;
 	}
-	ExecClearTuple(row);
-	return !is_duplicate;
 }
 
 void
