@@ -10,7 +10,7 @@
 #include "bgworker/arrival.h"
 #include "bgworker/places.h"
 
-#define FEED_MOST_ARRIVALS 1000
+#define FEED_MOST_ARRIVALS 10000
 
 typedef struct Feed Feed;
 

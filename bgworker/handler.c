@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "commands/trigger.h"
 #include "storage/lock.h"
+#include "utils/memutils.h"
 #include "utils/portal.h"
 #include "utils/snapmgr.h"
 #include "utils/timeout.h"
@@ -18,6 +19,8 @@
 
 static TimeoutId timeout;
 static volatile sig_atomic_t timed_out;
+static const char *own_search_path;
+static const char *own_lock_timeout;
 
 static void
 cancel(void)
@@ -39,14 +42,19 @@ insist(SubXactEvent event, SubTransactionId own, SubTransactionId parent, void *
 void
 handler_prepare_process(void)
 {
+	own_search_path = MemoryContextStrdup(TopMemoryContext, GetConfigOption("search_path", false, false));
+	own_lock_timeout = MemoryContextStrdup(TopMemoryContext, GetConfigOption("lock_timeout", false, false));
 	timeout = RegisterTimeout(USER_TIMEOUT, cancel);
 	RegisterSubXactCallback(insist, NULL);
 }
 
+/* Outside any transaction's undoing: before PostgreSQL 16, one value to undo has each call search all
+ * settings. */
 static void
-set_for_handler(const char *name, const char *value)
+pin_settings(const char *search_path, const char *lock_timeout)
 {
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	SetConfigOption("search_path", search_path, PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("lock_timeout", lock_timeout, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
 void
@@ -55,11 +63,9 @@ handler_enter(Handler *handler, const Subscription *subscription, Oid function)
 	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
 
 	handler->timeout = subscription->timeout;
-	handler->settings_level = NewGUCNestLevel();
 	GetUserIdAndSecContext(&handler->worker, &handler->worker_security);
 	SetUserIdAndSecContext(subscription->owner, SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
-	set_for_handler("search_path", subscription->search_path);
-	set_for_handler("lock_timeout", "0");
+	pin_settings(subscription->search_path, "0");
 	fmgr_info(function, &handler->function);
 }
 
@@ -104,7 +110,6 @@ handler_call(Handler *handler, Datum row, const Message *message)
 void
 handler_leave(Handler *handler)
 {
-	AtEOXact_GUC(false, handler->settings_level);
 	SetUserIdAndSecContext(handler->worker, handler->worker_security);
 	/* Temporary types and functions are still allowed, and could pass for the worker's. */
 	ResetTempTableNamespace();
@@ -114,6 +119,7 @@ void
 handler_clean_up(ErrorData *error)
 {
 	disable_timeout(timeout, false);
+	pin_settings(own_search_path, own_lock_timeout);
 	if (timed_out && error != NULL)
 	{
 		error->sqlerrcode = ERRCODE_QUERY_CANCELED;

@@ -9,7 +9,6 @@ typedef struct Handler
 {
 	FmgrInfo function;
 	int timeout; /* milliseconds */
-	int settings_level;
 	Oid worker;
 	int worker_security;
 } Handler;

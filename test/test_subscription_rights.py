@@ -161,3 +161,10 @@ def test_a_topic_with_failed_messages_cannot_be_left(db, run):
     db.sql("SELECT set_config('role', owner::text, false) FROM outbox.subscriptions")
     with pytest.raises(psycopg.errors.ObjectInUse):
         db.sql("SELECT outbox.subscribe('s', '{public}', 'run')")
+
+
+def test_each_subscription_has_its_own_search_path_also_after_an_error(db, user, run, name):
+    user.execute("SET search_path = elsewhere, public")
+    user.execute("SELECT outbox.subscribe('other', ARRAY[%s], 'run', max_attempts => 1)", [name])
+    run("SET search_path = nowhere; SELECT 1 / 0", note("current_setting('search_path')"))
+    wait_for_rows(db, "SELECT note FROM notes ORDER BY 1", [('"$user", public',), ("elsewhere, public",)])
