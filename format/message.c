@@ -5,6 +5,7 @@
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
 
+#include "format/json_read.h"
 #include "format/message.h"
 
 /* A longer array could exceed what the server allocates at once. */
@@ -74,26 +75,24 @@ json_of_text(Bytes text)
 static Jsonb *
 headers_as_json(Headers headers)
 {
-	JsonbParseState *state = NULL;
+	JsonbPair *pairs = palloc(headers.count * sizeof(JsonbPair));
+	JsonbValue object;
 
-	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	for (int i = 0; i < headers.count; i++)
-	{
-		JsonbValue name = json_of_text(headers.all[i].name);
-		JsonbValue value = json_of_text(headers.all[i].value);
-
-		pushJsonbValue(&state, WJB_KEY, &name);
-		pushJsonbValue(&state, WJB_VALUE, &value);
-	}
-	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+		pairs[i] = (JsonbPair){json_of_text(headers.all[i].name), json_of_text(headers.all[i].value), i};
+	object = json_read_object(pairs, headers.count);
+	return JsonbValueToJsonb(&object);
 }
 
 static Jsonb *
 payload_of(Bytes value)
 {
-	return value.length <= LARGEST_PAYLOAD && value_as_text(value).data != NULL
-			   ? value_as_jsonb(value, VALUE_TEXT)
-			   : NULL;
+	Jsonb *json;
+
+	if (value.length > LARGEST_PAYLOAD || value_as_text(value).data == NULL)
+		return NULL;
+	json = json_read(value);
+	return json != NULL ? json : value_as_jsonb(value, VALUE_TEXT);
 }
 
 static bool

@@ -4,6 +4,7 @@
  */
 #include "compat.h"
 
+#include <malloc.h>
 #include <signal.h>
 
 #include "utils/array.h"
@@ -18,6 +19,7 @@ extern int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*run)(const uint8 *
 extern void *wrapped_palloc(Size size) __asm__("__wrap_palloc");
 extern void *wrapped_palloc0(Size size) __asm__("__wrap_palloc0");
 extern void wrapped_pfree(void *pointer) __asm__("__wrap_pfree");
+extern void *wrapped_repalloc(void *pointer, Size size) __asm__("__wrap_repalloc");
 
 static FuzzTarget target;
 static MemoryContext input_context;
@@ -37,6 +39,12 @@ void *
 wrapped_palloc0(Size size)
 {
 	return memset(wrapped_palloc(size), 0, size);
+}
+
+void *
+wrapped_repalloc(void *pointer, Size size)
+{
+	return memcpy(wrapped_palloc(size), pointer, Min(size, malloc_usable_size(pointer)));
 }
 
 void

@@ -4,6 +4,7 @@
 
 #include "bgworker/small_file.h"
 #include "format/avro.h"
+#include "format/json_read.h"
 #include "format/message.h"
 #include "format/properties.h"
 #include "fuzz/targets.h"
@@ -115,11 +116,29 @@ fuzz_message(Bytes input)
 	verify_json(message.payload);
 }
 
+/* Whatever it does not decline, the server must read to the same bytes. */
+static void
+fuzz_json(Bytes input)
+{
+	Jsonb *own;
+	Datum servers;
+
+	fuzz_may_refuse = false;
+	own = value_as_text(input).data != NULL ? json_read(input) : NULL;
+	if (own == NULL)
+		return;
+	servers = DirectFunctionCall1(jsonb_in, CStringGetDatum(pnstrdup(input.data, input.length)));
+	if (!bytes_equal(bytes_of_varlena(PointerGetDatum(own)), bytes_of_varlena(servers)))
+		abort();
+}
+
 FuzzTarget
 fuzz_target(const char *name)
 {
 	StringInfoData text;
 
+	if (strcmp(name, "json") == 0)
+		return fuzz_json;
 	if (strcmp(name, "message") == 0)
 		return fuzz_message;
 	if (strcmp(name, "properties") == 0)
