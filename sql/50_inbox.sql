@@ -55,30 +55,33 @@ DECLARE
     most_claims constant integer := 1000;
     retention interval := current_setting('outbox.inbox_retention');
     pages bigint := pg_relation_size('outbox.claims') / current_setting('block_size')::integer;
-    s outbox.sweep := (SELECT sweep FROM outbox.sweep);
+    began timestamptz;
+    page bigint;
     start tid;
     stop tid;
     expired tid[];
 BEGIN
-    IF s.next_page IS NULL THEN
-        IF pages = 0 OR s.began_at BETWEEN now() - retention / 8 AND now() THEN
+    SELECT began_at, next_page INTO began, page FROM outbox.sweep;
+    IF page IS NULL THEN
+        IF pages = 0 OR began BETWEEN now() - retention / 8 AND now() THEN
             RETURN false;
         END IF;
-        s := (true, now(), 0);
+        began := now();
+        page := 0;
     END IF;
-    start := format('(%s,0)', s.next_page);
-    s.next_page := s.next_page + most_pages;
-    stop := format('(%s,0)', s.next_page);
+    start := format('(%s,0)', page);
+    page := page + most_pages;
+    stop := format('(%s,0)', page);
     expired := ARRAY(SELECT ctid FROM outbox.claims WHERE ctid >= start AND ctid < stop AND claimed_at < now() - retention
                      LIMIT most_claims FOR UPDATE SKIP LOCKED);
     DELETE FROM outbox.claims WHERE ctid = ANY (expired);
     IF cardinality(expired) = most_claims THEN
-        s.next_page := (expired[most_claims]::text::point)[0];
-    ELSIF s.next_page >= pages THEN
-        s.next_page := NULL;
+        page := (expired[most_claims]::text::point)[0];
+    ELSIF page >= pages THEN
+        page := NULL;
     END IF;
-    INSERT INTO outbox.sweep SELECT s.*
-    ON CONFLICT (only_row) DO UPDATE SET (began_at, next_page) = (excluded.began_at, excluded.next_page);
-    RETURN s.next_page IS NOT NULL;
+    INSERT INTO outbox.sweep VALUES (true, began, page)
+    ON CONFLICT (only_row) DO UPDATE SET (began_at, next_page) = (began, page);
+    RETURN page IS NOT NULL;
 END $$;
 COMMENT ON FUNCTION outbox._expire_claims IS 'Internal: deletes the expired claims of a few pages; true while a sweep goes on';
