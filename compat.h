@@ -17,6 +17,7 @@
 #include "storage/proc.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #if PG_VERSION_NUM < 140000
 #error "outbox needs PostgreSQL 14 or later"
@@ -24,6 +25,8 @@
 
 #if PG_VERSION_NUM < 150000
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+#define GenerationContextCreate(parent, name, least, first_block, largest_block)                             \
+	GenerationContextCreate(parent, name, largest_block)
 
 static inline int
 compat_max_backends(void)

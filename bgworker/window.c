@@ -2,6 +2,7 @@
 
 #include "common/hashfn.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 
 #include "bgworker/window.h"
 #include "format/uuid7.h"
@@ -9,6 +10,8 @@
 /* librdkafka holds a second copy of whatever flies. */
 #define LOG_BUDGET (INT64CONST(10) * 1024 * 1024)
 #define PARKED_BUDGET (INT64CONST(3) * 1024 * 1024)
+#define POOL_SIZE ((Size) 12 * 1024 * 1024)
+#define POOL_BLOCK_SIZE ((Size) 64 * 1024)
 
 typedef struct Located
 {
@@ -47,20 +50,37 @@ copy_bytes(char **space, Bytes bytes)
 	return copy;
 }
 
-/* malloc, because a memory context would keep each size of chunk for itself. */
+/*
+ * Entries mostly leave in the order in which they came, which suits a generation context. But one
+ * straggler keeps a whole block of that, so the pool has a limit.
+ */
+static Entry *
+allocate(Size size)
+{
+	static MemoryContext pool;
+	bool pooled;
+	Entry *entry;
+
+	if (pool == NULL)
+		pool =
+			GenerationContextCreate(TopMemoryContext, "outbox window", 0, POOL_BLOCK_SIZE, POOL_BLOCK_SIZE);
+	pooled = MemoryContextMemAllocated(pool, false) + size < POOL_SIZE;
+	entry = pooled ? MemoryContextAlloc(pool, size) : malloc(size);
+	if (entry == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	*entry = (Entry){.charge = (int32) size, .is_pooled = pooled};
+	return entry;
+}
+
 static Entry *
 copy_record(const Record *record)
 {
 	Size fixed = sizeof(Entry) + record->header_count * sizeof(Header);
-	Entry *entry = malloc(fixed + record->size);
-	char *space;
+	Entry *entry = allocate(fixed + record->size);
+	char *space = (char *) entry + fixed;
 
-	if (entry == NULL)
-		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-	space = (char *) entry + fixed;
-	*entry = (Entry){.size = (int32) record->size,
-					 .charge = (int32) (fixed + record->size),
-					 .header_count = record->header_count};
+	entry->size = (int32) record->size;
+	entry->header_count = record->header_count;
 	entry->key = copy_bytes(&space, record->key);
 	copy_bytes(&space, record->prefix);
 	entry->value = copy_bytes(&space, record->value);
@@ -144,7 +164,10 @@ window_remove(Entry *entry)
 	window_exempt(entry, true);
 	if (entry->error != NULL)
 		pfree(entry->error);
-	free(entry);
+	if (entry->is_pooled)
+		pfree(entry);
+	else
+		free(entry);
 }
 
 /* Finds only loose and parked entries. */

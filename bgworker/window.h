@@ -70,6 +70,7 @@ typedef struct Entry
 	int32 size;
 	int32 charge;	/* against the budget */
 	bool is_exempt; /* from that charge */
+	bool is_pooled;
 	Bytes key;
 	Bytes value;
 	int header_count;
