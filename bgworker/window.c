@@ -199,13 +199,24 @@ window_is_empty(void)
 		   dlist_is_empty(&entries[SOURCE_PARKED]);
 }
 
+/* Once full, it waits for room that is worth a step. */
+static bool
+has_room(int64 used, int64 budget, bool *full)
+{
+	*full = used >= (*full ? budget - budget / 16 : budget);
+	return !*full;
+}
+
 /* Parked events have a budget of their own, so that neither kind starves the other. */
 bool
 window_has_room(Source source)
 {
+	static bool parked_full;
+	static bool log_full;
+
 	if (source == SOURCE_PARKED)
-		return charged[SOURCE_PARKED] < PARKED_BUDGET;
-	return charged[SOURCE_LOG] + charged[SOURCE_LOOSE] < LOG_BUDGET;
+		return has_room(charged[SOURCE_PARKED], PARKED_BUDGET, &parked_full);
+	return has_room(charged[SOURCE_LOG] + charged[SOURCE_LOOSE], LOG_BUDGET, &log_full);
 }
 
 /* A position, or PG_INT64_MAX. */
