@@ -10,6 +10,10 @@
 #define STALL_AFTER_MS 3000
 /* By then it holds other partitions up. */
 #define STALL_WITH_FULL_WINDOW_AFTER_MS 1500
+#define LONGEST_USUAL_WAIT_MS 8000
+
+/* A moving average. With thousands of busy partitions, each waits long for its turn on the connection. */
+static Millis usual_wait;
 
 static void
 begin_stall(Partition *partition)
@@ -49,14 +53,26 @@ stall_watch(Partition *partition)
 	if (partition->waiting_since == 0 || !timer_due(partition->waiting_since + DOUBT_AFTER_MS))
 		return;
 	health_doubt();
-	if (health_time_alive_since(partition->waiting_since) > patience)
+	if (health_time_alive_since(partition->waiting_since) > patience + usual_wait)
 		begin_stall(partition);
+}
+
+/* A wait that an outage explains does not count. */
+static void
+note_wait(Partition *partition)
+{
+	Millis wait = timer_now - partition->waiting_since;
+
+	if (partition->answered_at != timer_now && !partition->stalled && wait <= usual_wait + STALL_AFTER_MS)
+		usual_wait = Min((7 * usual_wait + wait) / 8, LONGEST_USUAL_WAIT_MS);
+	partition->answered_at = timer_now;
 }
 
 /* Its leader has answered. */
 void
 stall_end(Partition *partition)
 {
+	note_wait(partition);
 	partition->waiting_since = partition->unanswered > 0 ? timer_now : 0;
 	if (partition->stalled)
 		ereport(LOG, errmsg("outbox: partition %d of topic \"%s\" takes writes again", partition->id,

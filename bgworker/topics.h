@@ -41,6 +41,7 @@ struct Partition
 	uint64 acknowledged_by; /* a producer's serial */
 	Millis acknowledged_at;
 	Millis waiting_since; /* for any answer from its leader; 0 if it awaits none */
+	Millis answered_at;
 	Millis careful_until;
 	int group_limit;
 	bool stalled;
