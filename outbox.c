@@ -3,6 +3,7 @@
 
 #include "backend/database_commands.h"
 #include "backend/hints.h"
+#include "backend/planning.h"
 #include "backend/transaction.h"
 #include "bgworker/launcher.h"
 #include "store/catalog.h"
@@ -30,6 +31,7 @@ _PG_init(void)
 	shared_hook_startup();
 	database_commands_hook();
 	hints_hook();
+	planning_hook();
 	/* pg_upgrade runs both clusters, and neither may publish meanwhile. */
 	if (!IsBinaryUpgrade)
 		launcher_register();

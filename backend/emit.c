@@ -262,6 +262,7 @@ mark_replayed(EventRow row)
 	if (!row.nulls[COLUMN_HEADERS])
 		mark = DirectFunctionCall2(jsonb_concat, row.values[COLUMN_HEADERS], mark);
 	event_row_set(row, COLUMN_HEADERS, mark);
+	event_row_set(row, COLUMN_REPLAYED, BoolGetDatum(true));
 }
 
 /* A corrected value is encoded by the topic's present schema. */

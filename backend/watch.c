@@ -117,6 +117,14 @@ outbox_backlog(PG_FUNCTION_ARGS)
 	return make_row(fcinfo, values, nulls);
 }
 
+PG_FUNCTION_INFO_V1(outbox_tally);
+
+Datum
+outbox_tally(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(backlog_current_tally(GetActiveSnapshot()));
+}
+
 static WorkerPost
 read_post(WorkerKind kind)
 {

@@ -1,5 +1,6 @@
 #include "compat.h"
 
+#include "catalog/pg_type.h"
 #include "pgstat.h"
 #include "utils/snapmgr.h"
 
@@ -16,6 +17,7 @@
 #define TURNS_PER_RETENTION 16
 #define LONGEST_INTERVAL_MS 60000
 #define COUNT_SPACING_MS 250
+#define EVENTS_WORTH_STORING 10000
 #define FIRST_BACKLOG_WARNING 10000
 #define STATISTICS_SPACING_MS 1000
 #define REMEMBERED_TOPICS 10000
@@ -53,10 +55,25 @@ housekeeping_turn_ring(void)
 	step_run(&ring_step);
 }
 
+/* That costs WAL, so it waits until it spares readers much. */
+static void
+tally_by_topic(void)
+{
+	static const SqlQuery extend = {"SELECT outbox._extend_tally($1, $2)", {INT8OID, INT8OID}};
+	static Tally stored;
+
+	if (tally.events < (tally.id == stored.id ? stored.events : 0) + EVENTS_WORTH_STORING)
+		return;
+	sql_value(&extend, (NullableDatum[]){SQL_ARGUMENT(Int64GetDatum(tally.id)),
+										 SQL_ARGUMENT(Int64GetDatum(tally.upto))});
+	stored = tally;
+}
+
 static void
 extend_tally(void)
 {
 	tally_complete = backlog_extend_tally(shared_own_database(), GetActiveSnapshot(), horizon, &tally);
+	tally_by_topic();
 }
 
 /* Warns each time that a stuck backlog has doubled. */

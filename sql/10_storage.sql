@@ -42,6 +42,7 @@ CREATE TABLE outbox.log (
     envelope        "char",
     source_id       text, -- a routed row's id, where that is no UUID
     avro_schema     uuid,
+    replayed        boolean, -- a caller may pass that header on
     -- The rest is NULL for an event that goes out at the first try.
     state           text COLLATE "C",
     revision        integer,
@@ -125,6 +126,17 @@ CREATE TABLE outbox.topic_totals (
     PRIMARY KEY (topic, origin)
 ) USING heap WITH (fillfactor = 50);
 COMMENT ON TABLE outbox.topic_totals IS 'Internal: running counts, to be summed for each topic';
+
+CREATE TABLE outbox.tallies (
+    tally  bigint,
+    topic  text COLLATE "C",
+    upto   bigint NOT NULL,
+    events bigint NOT NULL,
+    bytes  bigint NOT NULL,
+    oldest timestamptz NOT NULL,
+    PRIMARY KEY (tally, topic)
+) USING heap WITH (fillfactor = 50);
+COMMENT ON TABLE outbox.tallies IS 'Internal: each topic''s share of a large backlog that cannot move';
 
 CREATE TABLE outbox.topic_options (
     pattern      text COLLATE "C" PRIMARY KEY,
@@ -213,16 +225,24 @@ CREATE FUNCTION outbox._matches(topic text, patterns text[]) RETURNS boolean
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'outbox_matches';
 COMMENT ON FUNCTION outbox._matches IS 'Internal: whether any of the patterns covers the topic';
 
+-- Arrays, because a subquery for each row costs several times the rest of a scan.
+CREATE VIEW outbox._log AS
+    SELECT *, segment >= 0 AND position <= coalesce(
+                  (SELECT array_agg(position ORDER BY origin) FROM outbox.cursors)[array_position(
+                      (SELECT array_agg(origin ORDER BY origin) FROM outbox.cursors), origin)], 0) AS passed
+    FROM outbox.log;
+COMMENT ON VIEW outbox._log IS 'Internal: every stored event, and whether its cursor has passed it';
+
+-- Given both ends of the range, the planner takes it for a short one and uses the index.
 CREATE VIEW outbox._unsent_in_ring AS
-    SELECT * FROM outbox.log l
-    WHERE segment >= 0 AND state IS NULL
-      AND position > (SELECT min(position) FROM outbox.cursors)
-      AND position > coalesce((SELECT c.position FROM outbox.cursors c WHERE c.origin = l.origin), 0);
+    SELECT * FROM outbox._log
+    WHERE segment >= 0 AND state IS NULL AND NOT passed
+      AND position > (SELECT min(position) FROM outbox.cursors) AND position <= (SELECT 9223372036854775807);
 COMMENT ON VIEW outbox._unsent_in_ring IS 'Internal: the events of the ring that the cursor has yet to pass';
 
 -- Each branch can use an index, which one condition on outbox.log could not.
 CREATE VIEW outbox._unsent AS
-    SELECT * FROM outbox.parked WHERE state NOT IN ('discarded', 'erased')
-    UNION ALL TABLE outbox.loose
+    SELECT *, false AS passed FROM outbox.parked WHERE state NOT IN ('discarded', 'erased')
+    UNION ALL SELECT *, false FROM outbox.loose
     UNION ALL TABLE outbox._unsent_in_ring;
 COMMENT ON VIEW outbox._unsent IS 'Internal: the events that are neither published nor discarded';

@@ -24,7 +24,7 @@ CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
         FROM unnest(lanes, positions) gone (lane, position),
         LATERAL (SELECT p.position, p.state FROM outbox.parked p
                  WHERE (p.lane, p.position) > (gone.lane, gone.position) AND p.lane <= gone.lane
-                 ORDER BY p.lane, p.position LIMIT 256) n
+                 ORDER BY p.lane, p.position LIMIT (SELECT 256)) n
         WHERE n.state || '' = 'blocked'
           AND (SELECT p.state FROM outbox.parked p
                WHERE (p.lane, p.position) > (gone.lane, gone.position) AND p.lane <= gone.lane

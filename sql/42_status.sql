@@ -1,5 +1,31 @@
 -- The status, statistics and checks.
 
+CREATE FUNCTION outbox._relay(
+    of_consumer boolean DEFAULT false,
+    OUT state text, OUT pid integer, OUT last_error text, OUT config_error text, OUT stalled_partitions integer,
+    OUT preloaded boolean)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_relay';
+COMMENT ON FUNCTION outbox._relay IS 'Internal: what this database''s relay, or its consumer, reports';
+
+CREATE FUNCTION outbox._backlog(OUT events bigint, OUT bytes bigint, OUT oldest timestamptz)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_backlog';
+COMMENT ON FUNCTION outbox._backlog IS 'Internal: the unsent events that are not parked, in bounded time';
+
+CREATE FUNCTION outbox._tally() RETURNS bigint LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_tally';
+COMMENT ON FUNCTION outbox._tally IS 'Internal: the tally that still describes the backlog, or 0';
+
+CREATE FUNCTION outbox._extend_tally(of_tally bigint, reached bigint) RETURNS void
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    DELETE FROM outbox.tallies WHERE tally <> of_tally;
+    INSERT INTO outbox.tallies AS t
+    SELECT of_tally, topic, reached, count(*), sum(size), min(created_at) FROM outbox._unsent_in_ring
+    WHERE position > (SELECT coalesce(max(upto), 0) FROM outbox.tallies) AND position <= reached GROUP BY topic
+    ON CONFLICT (tally, topic) DO UPDATE
+        SET upto = reached, events = t.events + excluded.events, bytes = t.bytes + excluded.bytes,
+            oldest = least(t.oldest, excluded.oldest);
+$$;
+COMMENT ON FUNCTION outbox._extend_tally IS 'Internal: counts more of a backlog that cannot move, by topic';
+
 -- Only a long queue of ready events is estimated, and such a queue is draining or its partition is down.
 CREATE VIEW outbox._topic_counts AS
     SELECT topic, published, published_bytes, failed, retrying,
@@ -19,7 +45,7 @@ CREATE VIEW outbox._topic_counts AS
                  SELECT FROM outbox.parked p
                  WHERE t.parked > 0 AND p.topic = t.topic AND state = 'ready'
                    AND NOT EXISTS (SELECT FROM outbox.parked h WHERE h.topic = t.topic AND h.holds_topic)
-                 ORDER BY p.topic, p.queue, p.position LIMIT 10000) some_ready) waiting;
+                 ORDER BY p.topic, p.queue, p.position LIMIT (SELECT 10000)) some_ready) waiting;
 COMMENT ON VIEW outbox._topic_counts IS 'Internal: published and parked events by topic';
 
 CREATE VIEW outbox.status AS
@@ -44,14 +70,36 @@ CREATE VIEW outbox.status AS
           FROM outbox._topic_counts) counts;
 COMMENT ON VIEW outbox.status IS 'One row: whether events flow, how many wait, and the last error';
 
+-- The oldest parked event that is pending heads a queue, is retrying, or is next behind a refused one.
+CREATE VIEW outbox._topic_backlogs AS
+    WITH tallied AS (SELECT * FROM outbox.tallies WHERE tally = (SELECT outbox._tally()))
+    SELECT topic, sum(events)::bigint AS events, sum(bytes)::bigint AS bytes, min(oldest) AS oldest
+    FROM (SELECT topic, events, bytes, oldest FROM tallied
+          UNION ALL
+          SELECT topic, 1, size, created_at FROM outbox._unsent_in_ring
+          WHERE position > (SELECT coalesce(max(upto), 0) FROM tallied)
+          UNION ALL
+          SELECT topic, 1, size, created_at FROM outbox.loose
+          UNION ALL
+          SELECT topic, 0, 0, created_at FROM outbox.parked
+          WHERE state || '' IN ('ready', 'blocked', 'retrying') AND position = ANY (ARRAY(
+              SELECT position FROM outbox._parked_survey
+              UNION ALL
+              SELECT unnest(ARRAY[position, (
+                  SELECT p.position FROM outbox.parked p
+                  WHERE (p.lane, p.position) > (t.lane, t.position) AND p.lane <= t.lane
+                  ORDER BY p.lane, p.position LIMIT 1)])
+              FROM outbox._in_trouble t))) parts
+    GROUP BY topic;
+COMMENT ON VIEW outbox._topic_backlogs IS 'Internal: the unsent events that are not parked, and the oldest of all, by topic';
+
 CREATE VIEW outbox.topic_stats WITH (security_barrier) AS
-    SELECT topic, coalesce(u.pending, 0) AS pending, coalesce(u.pending_bytes, 0) AS pending_bytes,
+    SELECT topic, coalesce(c.pending, 0) + coalesce(b.events, 0) AS pending,
+           coalesce(c.pending_bytes, 0) + coalesce(b.bytes, 0) AS pending_bytes,
            coalesce(c.retrying, 0) AS retrying, coalesce(c.blocked, 0) AS blocked, coalesce(c.failed, 0) AS failed,
            coalesce(c.published, 0) AS published, coalesce(c.published_bytes, 0) AS published_bytes,
-           clock_timestamp() - u.oldest AS lag
-    FROM outbox._topic_counts c
-    FULL JOIN (SELECT topic, count(*) AS pending, sum(size) AS pending_bytes, min(created_at) AS oldest
-               FROM outbox._unsent WHERE state IS DISTINCT FROM 'failed' GROUP BY topic) u USING (topic)
+           clock_timestamp() - b.oldest AS lag
+    FROM outbox._topic_counts c FULL JOIN outbox._topic_backlogs b USING (topic)
     WHERE outbox._matches(topic, (SELECT outbox._allowed('monitor')));
 COMMENT ON VIEW outbox.topic_stats IS 'Counts, bytes and lag for each topic';
 

@@ -24,7 +24,7 @@ BEGIN
                     UPDATE outbox.log
                     SET state = 'erased', revision = revision + 1, next_attempt_at = NULL, holds_topic = false,
                         key = NULL, value = NULL, headers = NULL, event_type = NULL, correlation_id = NULL,
-                        traceparent = NULL
+                        traceparent = NULL, source_id = NULL
                     WHERE position = ANY (positions) AND segment = -2 AND state <> 'erased' RETURNING 1
                 )
                 SELECT (SELECT count(*) FROM deleted) + (SELECT count(*) FROM blanked) INTO removed;
@@ -147,7 +147,7 @@ CREATE FUNCTION outbox._replay(only_topic text, since timestamptz, until timesta
     SELECT count(outbox._emit_again(event, NULL, NULL, NULL, true)) FROM (
         SELECT l AS event FROM outbox.log l
         WHERE segment >= 0 AND topic = only_topic AND created_at BETWEEN since AND until
-          AND (only_key IS NULL OR key = only_key) AND NOT coalesce(headers ? 'replayed', false)
+          AND (only_key IS NULL OR key = only_key) AND replayed IS NULL
           AND (state = 'published' OR state IS NULL
                AND position <= (SELECT c.position FROM outbox.cursors c WHERE c.origin = l.origin))
         ORDER BY position) published

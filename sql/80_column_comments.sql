@@ -19,7 +19,7 @@ BEGIN
         (events, 'published_at', 'May be a second late'),
         (events, 'attempts', 'Refusals by Kafka since the last retry; an outage counts none'),
         (events, 'last_error', 'Why Kafka last refused it, or the reason given to outbox.discard()'),
-        ('{failed_events}', 'blocked_count', 'Events that wait until this one is retried or discarded'),
+        ('{failed_events}', 'blocked_count', 'Events that wait until this one is retried or discarded; above 1000 it may be an estimate'),
 
         ('{status}', 'state', 'running, degraded (some events have failed), paused, broker_unavailable, auth_failed, '
                               'not_configured, restored, standby or stopped; outbox.check() gives the fix'),

@@ -10,7 +10,7 @@
 #include "store/backlog.h"
 #include "store/log_reader.h"
 
-#define ROWS_PER_COUNT 20000
+#define ROWS_PER_COUNT 10000
 
 /* The tally, if it still describes the rows after these cursors; otherwise an empty one. */
 static Tally
@@ -59,6 +59,8 @@ backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally
 	bool complete;
 
 	*tally = current_tally(database, cursors);
+	if (tally->id == 0)
+		tally->id = GetCurrentTimestamp();
 	log_reader_open(&reader, snapshot, tally->upto, PG_INT64_MAX, horizon);
 	complete = count_rows(&reader, cursors, tally);
 	log_reader_close(&reader);
@@ -66,6 +68,13 @@ backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally
 	database->tally = *tally;
 	SpinLockRelease(&database->mutex);
 	return complete;
+}
+
+/* 0 if there is none. */
+int64
+backlog_current_tally(Snapshot snapshot)
+{
+	return current_tally(shared_own_database(), cursors_read(snapshot)).id;
 }
 
 /* Rows are appended in about the order of their positions. */

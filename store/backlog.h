@@ -14,6 +14,7 @@ typedef struct Backlog
 } Backlog;
 
 extern bool backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally *tally);
+extern int64 backlog_current_tally(Snapshot snapshot);
 extern Backlog backlog_measure(Snapshot snapshot);
 
 #endif

@@ -28,6 +28,7 @@ typedef enum RelayState
 /* The unsent log rows in (from, upto], which the relay counts while it cannot send. */
 typedef struct Tally
 {
+	int64 id; /* names its rows in outbox.tallies */
 	uint64 generation;
 	int64 from;
 	int64 upto;

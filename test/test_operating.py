@@ -113,3 +113,13 @@ def test_replay_keeps_ids_and_marks_the_copies(db, kafka, topic):
 
     records = [(record.value(), dict(record.headers())) for record in kafka.read_all(name)]
     assert records[3:] == [(value, headers | {"replayed": b"true"}) for value, headers in records[0:3:2]]
+
+
+def test_replay_includes_an_event_that_passed_a_replayed_header_on(db, kafka, topic):
+    name = topic()
+    db.sql("""SELECT outbox.emit(%s, 'x', headers => '{"replayed": "true"}')""", [name])
+    for _ in range(2):
+        db.drain()
+        assert db.value("SELECT outbox.replay(%s, '-infinity')", [name]) == 1
+    db.drain()
+    assert values(kafka.read_all(name)) == ["x"] * 3
