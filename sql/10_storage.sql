@@ -54,7 +54,7 @@ CREATE TABLE outbox.log (
     queue           integer,
     holds_topic     boolean
 ) PARTITION BY LIST (segment);
-COMMENT ON TABLE outbox.log IS 'Internal: every stored event. Read outbox.events instead';
+COMMENT ON TABLE outbox.log IS 'Internal: every stored event. Index it if you like, but read outbox.events';
 
 DO $$
 BEGIN

@@ -15,16 +15,20 @@ CREATE TYPE outbox._outcome AS (
     error text, holds_topic boolean, excused boolean);
 COMMENT ON TYPE outbox._outcome IS 'Internal: what became of an event in the relay';
 
-CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
+-- A lane gets more the more it has just published, since a refusal sends them all back.
+CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[], departures bigint[])
     RETURNS TABLE (topic text, queue integer, ready_from bigint)
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
     -- Row comparisons and concatenations keep the planner to the lane index, whatever the statistics.
+    RETURN QUERY
     WITH next AS (
         SELECT n.position
-        FROM unnest(lanes, positions) gone (lane, position),
+        FROM unnest(lanes, positions, departures) gone (lane, position, events),
         LATERAL (SELECT p.position, p.state FROM outbox.parked p
                  WHERE (p.lane, p.position) > (gone.lane, gone.position) AND p.lane <= gone.lane
-                 ORDER BY p.lane, p.position LIMIT (SELECT 256)) n
+                 ORDER BY p.lane, p.position LIMIT greatest(256, 4 * gone.events)) n
         WHERE n.state || '' = 'blocked'
           AND (SELECT p.state FROM outbox.parked p
                WHERE (p.lane, p.position) > (gone.lane, gone.position) AND p.lane <= gone.lane
@@ -34,8 +38,8 @@ CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[])
         WHERE p.position = ANY (ARRAY(SELECT position FROM next)) AND p.state || '' = 'blocked'
         RETURNING p.topic, p.position
     )
-    SELECT topic, -1, min(position) FROM promoted GROUP BY topic
-$$;
+    SELECT topic, -1, min(position) FROM promoted GROUP BY topic;
+END $$;
 COMMENT ON FUNCTION outbox._promote IS 'Internal: readies the blocked events that follow these places in their lanes';
 
 CREATE FUNCTION outbox._backoff(spent integer) RETURNS interval
@@ -72,7 +76,8 @@ COMMENT ON FUNCTION outbox._spend_attempts IS 'Internal: schedules or fails the 
 -- Joins use ANY, for which the planner cannot scan a whole index that it believes to be empty.
 CREATE FUNCTION outbox._settle(outcomes outbox._outcome[])
     RETURNS TABLE (topic text, queue integer, ready_from bigint)
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 #variable_conflict use_column
 DECLARE
     source smallint;
@@ -81,6 +86,7 @@ DECLARE
     bytes bigint[];
     lanes bigint[];
     positions bigint[];
+    departures bigint[];
 BEGIN
     FOR source IN SELECT DISTINCT segment FROM unnest(outcomes) ORDER BY 1 LOOP
         WITH moved AS (
@@ -122,10 +128,10 @@ BEGIN
         WHERE (SELECT p.position FROM outbox.parked p
                WHERE (p.lane, p.position) < (first.lane, first.position) AND p.lane >= first.lane
                ORDER BY p.lane DESC, p.position DESC LIMIT 1) IS NULL)
-    SELECT array_agg(lane), array_agg(position) INTO lanes, positions
-    FROM (SELECT lane, min(position) AS position FROM freed GROUP BY lane) earliest;
+    SELECT array_agg(lane), array_agg(position), array_agg(n) INTO lanes, positions, departures
+    FROM (SELECT lane, min(position) AS position, count(*) AS n FROM freed GROUP BY lane) earliest;
     IF lanes IS NOT NULL THEN
-        RETURN QUERY SELECT * FROM outbox._promote(lanes, positions);
+        RETURN QUERY SELECT * FROM outbox._promote(lanes, positions, departures);
     END IF;
 END $$;
 COMMENT ON FUNCTION outbox._settle IS 'Internal: stores outcomes, and returns where events became ready';

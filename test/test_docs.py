@@ -74,7 +74,7 @@ def reader(page, new_db, kafka):
         db.sql(f"DROP OWNED BY {role}; DROP ROLE {role}")
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=name_of)
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
 def test_sql_examples_run_and_give_the_results_shown(page, reader):
     db, text = reader, page.read_text()
     examples = EXAMPLE.findall(text)
@@ -148,7 +148,7 @@ def test_comments_tell_public_objects_from_internal_ones(db):
         "FROM pg_class WHERE relnamespace = 'outbox'::regnamespace AND relkind NOT IN ('i', 'I')"
     )
     for name, comment in objects:
-        is_public = re.search(rf"outbox\.{name}\b", page) is not None
+        is_public = re.search(rf"(?<!INDEX ON )outbox\.{name}\b", page) is not None
         assert comment.startswith("Internal: ") != is_public, name
         assert len(comment.split()) > 3, name
 
