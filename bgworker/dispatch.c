@@ -9,6 +9,7 @@
 #include "bgworker/dispatch.h"
 #include "bgworker/fence.h"
 #include "bgworker/metadata.h"
+#include "bgworker/priming.h"
 #include "bgworker/review.h"
 #include "bgworker/round.h"
 
@@ -178,5 +179,8 @@ dispatch_queues(void)
 
 	confirmed = fence_advance();
 	dlist_foreach(each, &topics_active_partitions)
+	{
 		serve(dlist_container(Partition, node, each.cur));
+		priming_watch(dlist_container(Partition, node, each.cur));
+	}
 }

@@ -14,6 +14,7 @@
 #include "bgworker/housekeeping.h"
 #include "bgworker/intake.h"
 #include "bgworker/metadata.h"
+#include "bgworker/priming.h"
 #include "bgworker/progress.h"
 #include "bgworker/relay.h"
 #include "bgworker/report.h"
@@ -98,6 +99,7 @@ hear_from_kafka(void)
 	timer_tick();
 	producer_poll_all(review_note_answer, health_note_error);
 	metadata_tend();
+	priming_tend();
 	schema_ids_tend();
 	review_partitions();
 }
