@@ -84,7 +84,7 @@ heed_interrupts(Relay *relay)
 	if (ConfigReloadPending)
 		reload_settings();
 	relay->standing = changes_heed();
-	if (ShutdownRequestPending || round_mode_has_changed() ||
+	if (ShutdownRequestPending || round_needs_new_relay() ||
 		shared_read(relay->database, SIGNAL_RESTART) != relay->summons.restart ||
 		(relay->standing != NULL && relay->standing->needs_restart))
 	{

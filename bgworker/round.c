@@ -65,9 +65,15 @@ round_choose_mode(void)
 }
 
 bool
-round_mode_has_changed(void)
+round_needs_new_relay(void)
 {
-	return exactly_once != (settings.delivery == DELIVERY_EXACTLY_ONCE);
+	static bool stuck;
+
+	for (int role = 0; role < PRODUCER_ROLES && !stuck; role++)
+		if ((stuck = round_job_is_stuck(&rounds[role].job)))
+			ereport(LOG,
+					errmsg("outbox: a Kafka transaction found no group coordinator; the relay restarts"));
+	return stuck || exactly_once != (settings.delivery == DELIVERY_EXACTLY_ONCE);
 }
 
 /* True once nothing that an earlier relay sent is in doubt. Until then nothing may be read. */

@@ -8,7 +8,7 @@
 #include "bgworker/topics.h"
 
 extern void round_choose_mode(void);
-extern bool round_mode_has_changed(void);
+extern bool round_needs_new_relay(void);
 extern bool round_recover(void);
 extern Producer *round_producer(ProducerRole role, Partition *partition);
 extern void round_tend(bool more_to_read);

@@ -5,6 +5,7 @@
 
 #define JOB_TIMEOUT_MS 3000
 #define LONG_TIMEOUT_MS 10000
+#define STUCK_AFTER_MS (LONG_TIMEOUT_MS + 1000)
 
 static bool
 succeeds(RoundJob *job, rd_kafka_error_t *error)
@@ -96,6 +97,7 @@ round_job_start(RoundJob *job, JobKind kind, Producer *user, const Intent *inten
 {
 	job->client = user->client;
 	job->kind = kind;
+	job->started_at = timer_now;
 	job->intent = *intent;
 	intent_group(intent, job->group);
 	job->error = RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -118,4 +120,15 @@ round_job_finish(RoundJob *job)
 		producer_retire(job->user);
 	job->user = NULL;
 	return true;
+}
+
+/*
+ * librdkafka drops a request for the group's coordinator after three failures, and then sends the
+ * offsets neither in time nor ever. No call frees that thread.
+ */
+bool
+round_job_is_stuck(const RoundJob *job)
+{
+	return job->user != NULL && job->kind == JOB_COMMIT && !atomic_load(&job->done) &&
+		   !job->may_have_committed && timer_due(job->started_at + STUCK_AFTER_MS);
 }

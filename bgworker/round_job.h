@@ -23,16 +23,18 @@ typedef struct RoundJob
 	JobKind kind;
 	char group[TRANSACTIONAL_ID_SIZE];
 	Intent intent;
+	Millis started_at;
 	atomic_bool done;
 
 	rd_kafka_resp_err_t error;
 	char error_text[ERROR_TEXT_SIZE];
 	bool resumable; /* by the same call on the same client */
-	bool may_have_committed;
+	atomic_bool may_have_committed;
 	bool token_matches;
 } RoundJob;
 
 extern bool round_job_start(RoundJob *job, JobKind kind, Producer *user, const Intent *intent);
 extern bool round_job_finish(RoundJob *job);
+extern bool round_job_is_stuck(const RoundJob *job);
 
 #endif

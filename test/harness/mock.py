@@ -7,7 +7,7 @@ import ctypes
 from ctypes import POINTER, c_char_p, c_int, c_int16, c_size_t, c_void_p
 from typing import Any
 
-_PRODUCE = 0  # Kafka's API key
+_PRODUCE, _FIND_COORDINATOR = 0, 10  # Kafka's API keys
 _PRODUCER = 0  # rd_kafka_type_t
 
 # Each function's result type, then its argument types.
@@ -77,10 +77,16 @@ class MockKafka:
 
     def push_produce_errors(self, *errors: int) -> None:
         """The next Produce requests get these errors, one each."""
-        self._command("mock_push_request_errors_array", _PRODUCE, len(errors), (c_int * len(errors))(*errors))
+        self._push_errors(_PRODUCE, errors)
+
+    def push_find_coordinator_errors(self, *errors: int) -> None:
+        self._push_errors(_FIND_COORDINATOR, errors)
 
     def clear_produce_errors(self) -> None:
         self._command("mock_clear_request_errors", _PRODUCE)
+
+    def _push_errors(self, api: int, errors: tuple[int, ...]) -> None:
+        self._command("mock_push_request_errors_array", api, len(errors), (c_int * len(errors))(*errors))
 
     def _chosen(self, node: int | None) -> list[int]:
         return self.nodes if node is None else [node]
