@@ -43,7 +43,7 @@ BEGIN
               WHERE u.origin = ANY (ARRAY(SELECT origin FROM outbox.cursors
                                           WHERE adopted_by = outbox._origin() AND followed))
               UNION ALL
-              SELECT * FROM outbox.log
+              SELECT *, false FROM outbox.log
               WHERE segment < 0 AND position = ANY (positions)
                 AND coalesce(state, '') NOT IN ('discarded', 'erased')) unsent
         GROUP BY topic
