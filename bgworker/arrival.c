@@ -24,10 +24,29 @@ arrival_lane(const Arrival *arrival)
 		UInt64GetDatum(hash_bytes_extended((const unsigned char *) key.data, key.length, topic)));
 }
 
+/* Of a composite type in the schema outbox. */
 TupleDesc
-arrival_row_type(void)
+arrival_type(const char *name)
 {
-	return lookup_rowtype_tupdesc_copy(get_rel_type_id(catalog_relation("message")), -1);
+	return lookup_rowtype_tupdesc_copy(get_rel_type_id(catalog_relation(name)), -1);
+}
+
+/* For a type that has no more attributes than outbox.message. */
+HeapTuple
+arrival_form_tuple(TupleDesc type, const NullableDatum *fields, int count)
+{
+	Datum values[FIELD_COUNT];
+	bool nulls[FIELD_COUNT];
+
+	if (count != type->natts)
+		elog(ERROR, "type %s does not have the attributes that this library expects",
+			 format_type_be(type->tdtypeid));
+	for (int i = 0; i < count; i++)
+	{
+		values[i] = fields[i].value;
+		nulls[i] = fields[i].isnull;
+	}
+	return heap_form_tuple(type, values, nulls);
 }
 
 /* As text or bytea. */
@@ -65,13 +84,6 @@ arrival_as_row(const Arrival *arrival, const Message *message, TupleDesc type)
 		[FIELD_CORRELATION_ID] = arrival_bytes(message->correlation_id),
 		[FIELD_CREATED_AT] = arrival->created_at,
 	};
-	Datum values[FIELD_COUNT];
-	bool nulls[FIELD_COUNT];
 
-	for (int i = 0; i < FIELD_COUNT; i++)
-	{
-		values[i] = fields[i].value;
-		nulls[i] = fields[i].isnull;
-	}
-	return HeapTupleGetDatum(heap_form_tuple(type, values, nulls));
+	return HeapTupleGetDatum(arrival_form_tuple(type, fields, FIELD_COUNT));
 }

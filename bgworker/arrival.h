@@ -2,6 +2,8 @@
 #ifndef OUTBOX_ARRIVAL_H
 #define OUTBOX_ARRIVAL_H
 
+#include "access/htup.h"
+
 #include "format/message.h"
 
 /* The attributes of outbox.message. */
@@ -31,10 +33,12 @@ typedef struct Arrival
 	int64 position; /* in outbox.held; 0 if it is not there */
 	bool blocked;	/* an earlier message of its lane is held */
 	bool discarded;
+	const ErrorData *error; /* of its handler, in this batch */
 } Arrival;
 
 extern NullableDatum arrival_lane(const Arrival *arrival);
-extern TupleDesc arrival_row_type(void);
+extern TupleDesc arrival_type(const char *name);
+extern HeapTuple arrival_form_tuple(TupleDesc type, const NullableDatum *fields, int count);
 extern Datum arrival_as_row(const Arrival *arrival, const Message *message, TupleDesc type);
 extern NullableDatum arrival_bytes(Bytes bytes);
 

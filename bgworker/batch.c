@@ -1,11 +1,12 @@
 /*
- * All handlers of a batch share one subtransaction, since thousands would slow every session's snapshots.
- * After an error the batch runs again up to the culprit, which is then held and ends it.
+ * The handlers of a run share one subtransaction, since thousands would slow every session's snapshots.
+ * After an error the run is repeated up to the culprit, which is held, and the next run starts behind it.
  */
 #include "compat.h"
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "bgworker/batch.h"
@@ -20,6 +21,8 @@
 
 /* Handlers keep their locks until the commit. */
 #define LONGEST_BATCH_MS 50
+/* Leaves handlers half of the subtransactions that a snapshot lists. */
+#define MOST_RUNS (PGPROC_MAX_CACHED_SUBXIDS / 2)
 #define DELAY_WHILE_STUCK_MS 100
 
 typedef struct Batch
@@ -30,14 +33,25 @@ typedef struct Batch
 	bool locked; /* the subscription is unchanged, and nobody is changing it */
 	Oid function;
 	TupleDesc row_type;
+	MemoryContext run_memory;
 	MemoryContext message_memory;
 
-	int limit; /* of arrivals to run */
-	int done;
-	ErrorData *error; /* of the arrival after those */
+	Millis deadline;
+	HTAB *failed_lanes; /* NULL while there is none */
+	int runs;			/* that were kept */
+	int passed;			/* arrivals that were handled, blocked or failed */
+	bool is_cut_short;
+	bool any_failed;
 	bool lacks_schema;
-	bool failed;
 } Batch;
+
+/* Its numbers are places among the batch's arrivals. It starts at the first that has not passed. */
+typedef struct Run
+{
+	int next;
+	int limit;
+	ErrorData *error; /* of the arrival at the limit */
+} Run;
 
 typedef struct Description
 {
@@ -100,26 +114,53 @@ run_one(const Arrival *arrival, Claims *claims, Handler *handler)
 	return true;
 }
 
+static bool
+follows_failure(const Arrival *arrival)
+{
+	NullableDatum lane = batch.failed_lanes != NULL ? arrival_lane(arrival) : SQL_NULL;
+
+	return !lane.isnull &&
+		   hash_search(batch.failed_lanes, &(int64){DatumGetInt64(lane.value)}, HASH_FIND, NULL) != NULL;
+}
+
+static void
+note_failure(Arrival *arrival, ErrorData *error)
+{
+	HASHCTL layout = {.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = CurrentMemoryContext};
+	NullableDatum lane = arrival_lane(arrival);
+
+	if (batch.failed_lanes == NULL)
+		batch.failed_lanes =
+			hash_create("outbox failed lanes", 64, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	if (!lane.isnull)
+		hash_search(batch.failed_lanes, &(int64){DatumGetInt64(lane.value)}, HASH_ENTER, NULL);
+	arrival->error = error;
+	batch.any_failed = true;
+}
+
 static void
 run_handlers(void *argument)
 {
-	Claims *claims = claims_open(false);
-	Millis deadline = timer_now + LONGEST_BATCH_MS;
+	Run *run = argument;
+	Claims *claims;
 	Handler handler;
 
+	MemoryContextSwitchTo(batch.run_memory);
+	claims = claims_open(false);
 	handler_enter(&handler, batch.subscription, batch.function);
-	/* A second run must reach the culprit, however long that takes. */
-	while (batch.done < batch.limit && (timer_now < deadline || batch.error != NULL))
+	/* A repetition must reach the culprit, however long that takes. */
+	while (run->next < run->limit && (timer_now < batch.deadline || run->limit < list_length(batch.arrivals)))
 	{
-		const Arrival *arrival = list_nth(batch.arrivals, batch.done);
-		MemoryContext caller = MemoryContextSwitchTo(batch.message_memory);
+		Arrival *arrival = list_nth(batch.arrivals, run->next);
 
+		MemoryContextSwitchTo(batch.message_memory);
+		arrival->blocked |= follows_failure(arrival);
 		batch.lacks_schema = !arrival->blocked && !run_one(arrival, claims, &handler);
-		MemoryContextSwitchTo(caller);
+		MemoryContextSwitchTo(batch.run_memory);
 		MemoryContextReset(batch.message_memory);
 		if (batch.lacks_schema)
 			break;
-		batch.done++;
+		run->next++;
 		timer_tick();
 	}
 	handler_leave(&handler);
@@ -128,36 +169,57 @@ run_handlers(void *argument)
 
 /* A deadlock or a full lock table may be the fault of the batch, so the message first gets to lead one. */
 static bool
-is_own_fault(const ErrorData *error)
+is_own_fault(const ErrorData *error, int culprit)
 {
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
-	return batch.done == 0 ||
+	return culprit == 0 ||
 		   (category != ERRCODE_TRANSACTION_ROLLBACK && category != ERRCODE_INSUFFICIENT_RESOURCES);
 }
 
-static void
+/* True if it has passed a message that failed, behind which another run can go on. */
+static bool
 run_up_to_first_error(void)
 {
-	while (batch.limit > 0)
-	{
-		ErrorData *error;
+	Run run = {.next = batch.passed, .limit = list_length(batch.arrivals)};
 
-		timer_tick();
-		error = attempt(run_handlers, NULL, is_any_error);
+	while (run.limit > batch.passed)
+	{
+		ErrorData *error = attempt(run_handlers, &run, is_any_error);
+		const Arrival *culprit;
+
 		handler_clean_up(error);
+		MemoryContextReset(batch.message_memory);
+		MemoryContextReset(batch.run_memory);
 		if (error == NULL)
 			break;
 		/* An error in tidying up, or a late cancel, falls to the last handler. */
-		batch.done = Min(batch.done, batch.limit - 1);
-		if (((Arrival *) list_nth(batch.arrivals, batch.done))->blocked ||
-			((Arrival *) list_nth(batch.arrivals, batch.done))->discarded)
+		run.limit = Min(run.next, run.limit - 1);
+		culprit = list_nth(batch.arrivals, run.limit);
+		if (culprit->blocked || culprit->discarded)
 			ReThrowError(error);
-		batch.error = is_own_fault(error) ? error : NULL;
-		batch.limit = batch.done;
-		batch.done = 0;
+		run.error = is_own_fault(error, run.limit) ? error : NULL;
+		run.next = batch.passed;
 	}
-	batch.failed = batch.error != NULL && batch.done == batch.limit;
+	batch.runs += run.next > batch.passed;
+	batch.passed = run.next;
+	if (run.error == NULL || run.next < run.limit)
+		return false;
+	note_failure(list_nth(batch.arrivals, batch.passed++), run.error);
+	return true;
+}
+
+static void
+run_until_deadline(void)
+{
+	timer_tick();
+	batch.deadline = timer_now + LONGEST_BATCH_MS;
+	while (run_up_to_first_error() && batch.runs < MOST_RUNS)
+	{
+		timer_tick();
+		if (timer_now >= batch.deadline)
+			break;
+	}
 }
 
 static void
@@ -171,35 +233,41 @@ describe(void *argument)
 }
 
 /* A record that cannot even be read is held with as much as is known of it. */
-static void
-hold(const Arrival *arrival, const ErrorData *error)
+static Datum
+row_to_hold(const Arrival *arrival)
 {
-	MemoryContext caller = MemoryContextSwitchTo(batch.message_memory);
 	Description description = {arrival};
 
 	attempt(describe, &description, is_any_error);
-	held_store(batch.subscription->name, arrival,
-			   arrival_as_row(arrival, &description.message, batch.row_type), error);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(batch.message_memory);
+	return arrival_as_row(arrival, &description.message, batch.row_type);
 }
 
 static List *
 passed_arrivals(void)
 {
-	return batch.from_held ? NIL : list_truncate(list_copy(batch.arrivals), batch.done + batch.failed);
+	return batch.from_held ? NIL : list_truncate(list_copy(batch.arrivals), batch.passed);
 }
 
+/* Releasing comes first, since it makes the next of a lane due, which may be one that has failed. */
 static void
 store_outcomes(void)
 {
-	for (int i = 0; i < batch.done; i++)
-		if (((Arrival *) list_nth(batch.arrivals, i))->blocked)
-			hold(list_nth(batch.arrivals, i), NULL);
-	if (batch.from_held && batch.done > 0)
-		held_release(batch.subscription->name, list_truncate(list_copy(batch.arrivals), batch.done));
-	if (batch.failed)
-		hold(list_nth(batch.arrivals, batch.done), batch.error);
+	List *to_release = NIL;
+	List *to_hold = NIL;
+
+	for (int i = 0; i < batch.passed; i++)
+	{
+		Arrival *arrival = list_nth(batch.arrivals, i);
+
+		if (arrival->error != NULL || (arrival->blocked && !batch.from_held))
+			to_hold = lappend(to_hold, arrival);
+		else if (batch.from_held && !arrival->blocked)
+			to_release = lappend(to_release, arrival);
+	}
+	if (to_release != NIL)
+		held_release(batch.subscription->name, to_release);
+	if (to_hold != NIL)
+		held_store(batch.subscription->name, to_hold, row_to_hold);
 }
 
 static void
@@ -211,11 +279,12 @@ run(bool any_held)
 		batch.arrivals = held_read_due(subscription->name, subscription->batch_limit);
 	else if (any_held)
 		held_mark_blocked(subscription->name, batch.arrivals);
-	batch.limit = list_length(batch.arrivals);
-	batch.row_type = arrival_row_type();
+	batch.row_type = arrival_type("message");
+	batch.run_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox run", ALLOCSET_DEFAULT_SIZES);
 	batch.message_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "outbox message", ALLOCSET_DEFAULT_SIZES);
-	run_up_to_first_error();
+	run_until_deadline();
+	batch.is_cut_short = batch.passed < list_length(batch.arrivals);
 	store_outcomes();
 }
 
@@ -231,7 +300,7 @@ note_lock(const Datum *row, const bool *nulls, void *any_held)
 static void
 note_registry_problem(Places *places)
 {
-	if (batch.lacks_schema || batch.done > 0 || batch.failed)
+	if (batch.lacks_schema || batch.passed > 0)
 		places_note_error(places, places_get(places, "", WHOLE_TOPIC),
 						  batch.lacks_schema ? writer_schemas_problem() : "");
 }
@@ -259,19 +328,16 @@ transact(void)
 static void
 follow_commit(Subscription *subscription)
 {
-	int passed = batch.done + batch.failed;
-
 	if (batch.locked)
 		places_confirm_saved(feed_places(subscription->feed), passed_arrivals());
-	if (!batch.from_held && passed > 0)
-		feed_release(subscription->feed, passed);
-	if (batch.from_held || batch.failed)
+	if (!batch.from_held && batch.passed > 0)
+		feed_release(subscription->feed, batch.passed);
+	if (batch.from_held || batch.any_failed)
 		subscriptions_reread_soon();
-	/* Where many fail, long batches would be run twice over. Where handlers are slow, prepared in vain. */
-	if (passed > 0)
-		subscription->batch_limit = Min(
-			2 * (batch.failed || passed < list_length(batch.arrivals) ? passed : subscription->batch_limit),
-			FEED_MOST_ARRIVALS);
+	/* What a batch does not reach was looked up in vain. */
+	if (batch.passed > 0)
+		subscription->batch_limit =
+			Min(2 * (batch.is_cut_short ? batch.passed : subscription->batch_limit), FEED_MOST_ARRIVALS);
 }
 
 /* False if it had work and got nowhere. */
@@ -280,14 +346,19 @@ run_batch(Subscription *subscription, bool from_held, List *arrivals)
 {
 	batch = (Batch){subscription, from_held, list_truncate(list_copy(arrivals), subscription->batch_limit)};
 	for (int i = 0; i < list_length(batch.arrivals); i++)
-		((Arrival *) list_nth(batch.arrivals, i))->blocked = false;
+	{
+		Arrival *arrival = list_nth(batch.arrivals, i);
+
+		arrival->blocked = false;
+		arrival->error = NULL;
+	}
 	subscription->step.work = transact;
 	report_activity("handling messages");
 	if (!step_run(&subscription->step))
 		return true;
 	follow_commit(subscription);
 	timer_run_again();
-	return batch.done + batch.failed > 0 || (batch.locked && !from_held && arrivals == NIL);
+	return batch.passed > 0 || (batch.locked && !from_held && arrivals == NIL);
 }
 
 void

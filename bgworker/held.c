@@ -5,11 +5,15 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "bgworker/held.h"
 #include "store/sql.h"
 
 #define LONGEST_ERROR 2000
+/* A row can be many times as large as its record. */
+#define MOST_BYTES_TO_STORE (1024 * 1024)
 
 /* Of outbox._due_held(). */
 typedef enum DueColumn
@@ -121,7 +125,7 @@ held_read_due(const char *subscription, int most)
 static NullableDatum
 headers_of(const Record *record)
 {
-	ArrayBuildState *names_and_values = initArrayResult(BYTEAOID, CurrentMemoryContext, true);
+	ArrayBuildState *names_and_values = initArrayResult(BYTEAOID, CurrentMemoryContext, false);
 
 	for (int i = 0; i < record->header_count; i++)
 	{
@@ -140,27 +144,52 @@ text_of_error(const ErrorData *error)
 	return arrival_bytes((Bytes){text, length});
 }
 
-/* With an error it spends an attempt; without one it waits behind its lane. */
-void
-held_store(const char *subscription, const Arrival *arrival, Datum row, const ErrorData *error)
+/* An outbox._holding. */
+static HeapTuple
+holding_of(const Arrival *arrival, Datum row, TupleDesc type)
 {
-	Oid row_type = HeapTupleHeaderGetTypeId(DatumGetHeapTupleHeader(row));
-	SqlQuery query = {
-		"SELECT outbox._hold($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-		{TEXTOID, INT8OID, INT8OID, row_type, BYTEAOID, BYTEAOID, BYTEAARRAYOID, TEXTOID, TEXTOID}};
+	const ErrorData *error = arrival->error;
+	NullableDatum fields[] = {
+		{Int64GetDatum(arrival->position), arrival->position == 0},
+		arrival_lane(arrival),
+		SQL_ARGUMENT(row),
+		arrival_bytes(arrival->record.key),
+		arrival_bytes(arrival->record.value),
+		headers_of(&arrival->record),
+		error ? SQL_ARGUMENT(CStringGetTextDatum(unpack_sql_state(error->sqlerrcode))) : SQL_NULL,
+		error ? text_of_error(error) : SQL_NULL,
+	};
 
-	sql_value(&query,
-			  (NullableDatum[]){
-				  SQL_ARGUMENT(CStringGetTextDatum(subscription)),
-				  {Int64GetDatum(arrival->position), arrival->position == 0},
-				  arrival_lane(arrival),
-				  SQL_ARGUMENT(row),
-				  arrival_bytes(arrival->record.key),
-				  arrival_bytes(arrival->record.value),
-				  headers_of(&arrival->record),
-				  error ? SQL_ARGUMENT(CStringGetTextDatum(unpack_sql_state(error->sqlerrcode))) : SQL_NULL,
-				  error ? text_of_error(error) : SQL_NULL,
-			  });
+	return arrival_form_tuple(type, fields, lengthof(fields));
+}
+
+/* One with an error spends an attempt; one without waits behind its lane. */
+void
+held_store(const char *subscription, const List *arrivals, Datum (*as_row)(const Arrival *))
+{
+	TupleDesc type = arrival_type("_holding");
+	SqlQuery query = {"SELECT outbox._hold($1, $2)", {TEXTOID, get_array_type(type->tdtypeid)}};
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "outbox holding", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+
+	for (int next = 0; next < list_length(arrivals); MemoryContextReset(memory))
+	{
+		ArrayBuildState *holdings = initArrayResult(type->tdtypeid, memory, false);
+
+		for (Size bytes = 0; bytes < MOST_BYTES_TO_STORE && next < list_length(arrivals); next++)
+		{
+			const Arrival *arrival = list_nth(arrivals, next);
+			HeapTuple holding = holding_of(arrival, as_row(arrival), type);
+
+			append(holdings, SQL_ARGUMENT(HeapTupleGetDatum(holding)));
+			bytes += holding->t_len;
+		}
+		sql_value(&query,
+				  (NullableDatum[]){SQL_ARGUMENT(CStringGetTextDatum(subscription)), finish(holdings)});
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
 }
 
 void

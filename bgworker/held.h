@@ -9,7 +9,7 @@
 /* All need a transaction that has locked the subscription. */
 extern void held_mark_blocked(const char *subscription, List *arrivals);
 extern List *held_read_due(const char *subscription, int most);
-extern void held_store(const char *subscription, const Arrival *arrival, Datum row, const ErrorData *error);
+extern void held_store(const char *subscription, const List *arrivals, Datum (*as_row)(const Arrival *));
 extern void held_release(const char *subscription, const List *arrivals);
 
 #endif

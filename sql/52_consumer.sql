@@ -42,6 +42,8 @@ CREATE TABLE outbox.held (
 ) USING heap;
 CREATE INDEX held_lane ON outbox.held (subscription, lane, position) WHERE lane IS NOT NULL;
 CREATE INDEX held_due ON outbox.held (subscription, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
+-- An id can be longer than an index entry.
+CREATE INDEX held_failure ON outbox.held (subscription, hashtext((message).id)) WHERE state IN ('retrying', 'failed');
 COMMENT ON TABLE outbox.held IS 'Internal: messages whose handler failed, with the later ones of their keys';
 
 SELECT pg_extension_config_dump('outbox.subscribers', 'WHERE owner::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
@@ -160,34 +162,48 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._release_held IS 'Internal: removes held messages, and makes the next of each lane due';
 
-CREATE FUNCTION outbox._hold(of_name text, at_position bigint, of_lane bigint, m outbox.message,
-                             key bytea, value bytea, headers bytea[], code text, error text) RETURNS void
+-- bgworker/held.c lists these attributes in the same order.
+CREATE TYPE outbox._holding AS (
+    "position" bigint, lane bigint, message outbox.message, key bytea, value bytea, headers bytea[], code text, error text);
+COMMENT ON TYPE outbox._holding IS 'Internal: a message to hold, with its position if it is held already, and any error';
+
+CREATE FUNCTION outbox._hold(of_name text, holdings outbox._holding[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
-    has_failed boolean;
+    last_position bigint := coalesce((SELECT max(position) FROM outbox.held WHERE subscription = of_name), 0);
+    most_attempts integer;
+    failure record;
 BEGIN
-    IF at_position IS NULL THEN
-        INSERT INTO outbox.held (subscription, position, lane, state, size, message, record_key, record_value, record_headers)
-        SELECT name, coalesce((SELECT max(position) FROM outbox.held WHERE subscription = of_name), 0) + 1, of_lane,
-               'blocked', pg_column_size(m), m, key, nullif(value, m.payload_bytes), headers
-        FROM outbox.subscribers WHERE name = of_name
-        RETURNING position INTO at_position;
+    SELECT coalesce(max_attempts, current_setting('outbox.max_attempts')::integer) INTO most_attempts
+    FROM outbox.subscribers WHERE name = of_name;
+    IF NOT FOUND THEN
+        RETURN; -- its handler has unsubscribed
     END IF;
-    IF code IS NULL THEN
-        RETURN;
-    END IF;
-    UPDATE outbox.held h
-    SET message = m, record_value = nullif(value, m.payload_bytes), -- its schema may be known only now
-        (state, attempts, next_attempt_at, changed_at, error_code, last_error) = (
-        SELECT CASE WHEN last THEN 'failed' ELSE 'retrying' END, h.attempts + 1,
-               CASE WHEN NOT last THEN clock_timestamp() + outbox._backoff(h.attempts + 1) END, now(), code, error
-        FROM (SELECT h.attempts + 1 >= coalesce(s.max_attempts, current_setting('outbox.max_attempts')::integer) AS last) judged)
-    FROM outbox.subscribers s
-    WHERE s.name = of_name AND h.subscription = of_name AND h.position = at_position
-    RETURNING h.state = 'failed' INTO has_failed;
-    IF has_failed THEN
-        RAISE WARNING 'outbox subscription % has failed on offset % of partition % of topic % with SQLSTATE %',
-            of_name, m."offset", m.partition, m.topic, code USING HINT = 'See outbox.inbox_failures.';
-    END IF;
+    FOR failure IN
+        WITH stored AS (
+            INSERT INTO outbox.held AS h
+            SELECT of_name, coalesce(a.position, last_position + ordinality), lane,
+                   CASE WHEN code IS NULL THEN 'blocked' WHEN spent < most_attempts THEN 'retrying' ELSE 'failed' END, spent,
+                   CASE WHEN code IS NOT NULL AND spent < most_attempts THEN clock_timestamp() + outbox._backoff(spent) END,
+                   now(), code, error, pg_column_size(message), message, key, nullif(value, (message).payload_bytes), headers
+            FROM unnest(holdings) WITH ORDINALITY a,
+            LATERAL (SELECT CASE WHEN a.position IS NULL THEN num_nonnulls(code) ELSE
+                (SELECT attempts + 1 FROM outbox.held WHERE subscription = of_name AND position = a.position) END
+                OFFSET 0) counted (spent)
+            WHERE spent IS NOT NULL
+            ON CONFLICT ON CONSTRAINT held_pkey DO UPDATE
+            -- The message too, since its schema may be known only now.
+            SET (state, attempts, next_attempt_at, changed_at, error_code, last_error, message, record_value)
+              = (excluded.state, excluded.attempts, excluded.next_attempt_at, now(), excluded.error_code,
+                 excluded.last_error, excluded.message, excluded.record_value)
+            WHERE h.state <> 'discarded'
+            RETURNING error_code, CASE WHEN state = 'failed' THEN
+                format('offset %s of partition %s of topic %s', (message)."offset", (message).partition, (message).topic)
+                END AS place)
+        SELECT * FROM stored WHERE place IS NOT NULL
+    LOOP
+        RAISE WARNING 'outbox subscription % has failed on % with SQLSTATE %', of_name, failure.place, failure.error_code
+            USING HINT = 'See outbox.inbox_failures.';
+    END LOOP;
 END $$;
-COMMENT ON FUNCTION outbox._hold IS 'Internal: keeps a message behind its lane, or spends an attempt on its error';
+COMMENT ON FUNCTION outbox._hold IS 'Internal: keeps messages behind their lanes, or spends an attempt on their errors';

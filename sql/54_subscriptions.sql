@@ -133,14 +133,39 @@ END $$;
 COMMENT ON FUNCTION outbox._seek IS 'Internal: the work of outbox.seek()';
 
 CREATE FUNCTION outbox._mark_held(of_name text, only_id text, new_state text) RETURNS bigint
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    WITH marked AS (
-        UPDATE outbox.held SET state = new_state, attempts = 0, next_attempt_at = now()
-        WHERE subscription = of_name AND state IN ('retrying', 'failed') AND (only_id IS NULL OR (message).id = only_id)
-        RETURNING 1)
-    SELECT count(*) FROM marked
-$$;
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+    SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    marked bigint;
+BEGIN
+    UPDATE outbox.held SET state = new_state, attempts = 0, next_attempt_at = now()
+    WHERE subscription = of_name AND state IN ('retrying', 'failed')
+      AND (only_id IS NULL OR hashtext((message).id) = hashtext(only_id) AND (message).id = only_id);
+    GET DIAGNOSTICS marked = ROW_COUNT;
+    RETURN marked;
+END $$;
 COMMENT ON FUNCTION outbox._mark_held IS 'Internal: the work of outbox.inbox_retry() and outbox.inbox_discard()';
+
+-- The lock waits for a batch that has read these rows. They are left for the consumer to release, since a
+-- message that this transaction cannot see may wait behind them.
+CREATE FUNCTION outbox._erase_held(of_topic text, of_key text) RETURNS bigint
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key_bytes bytea[] := ARRAY[convert_to(of_key, 'UTF8'), decode(substring(of_key, '^\\x((?:[0-9a-f]{2})+)$'), 'hex')];
+    erased bigint;
+BEGIN
+    PERFORM FROM outbox.subscribers WHERE of_topic = ANY (topics) AND name IN (
+        SELECT subscription FROM outbox.held WHERE record_key = ANY (key_bytes))
+    ORDER BY name FOR NO KEY UPDATE;
+    UPDATE outbox.held
+    SET state = 'discarded', next_attempt_at = now(), error_code = NULL, last_error = NULL, size = 0,
+        message = (NULL, of_topic, (message).partition, (message)."offset", NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+        record_key = NULL, record_value = NULL, record_headers = '{}'
+    WHERE record_key = ANY (key_bytes) AND (message).topic = of_topic AND (message).key = of_key;
+    GET DIAGNOSTICS erased = ROW_COUNT;
+    RETURN erased;
+END $$;
+COMMENT ON FUNCTION outbox._erase_held IS 'Internal: blanks and gives up the held messages of a key, for outbox.erase()';
 
 CREATE FUNCTION outbox.subscribe(
     name text, topics text[], handler regproc, timeout interval DEFAULT '30s', max_attempts integer DEFAULT NULL,

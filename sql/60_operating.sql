@@ -139,6 +139,7 @@ CREATE FUNCTION outbox._erase(only_topic text, only_key text) RETURNS bigint
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._remove(ARRAY(SELECT position FROM outbox.log WHERE topic = only_topic AND key = only_key),
                           'erased', NULL)
+           + outbox._erase_held(only_topic, only_key)
 $$;
 COMMENT ON FUNCTION outbox._erase IS 'Internal: the work of outbox.erase()';
 
@@ -217,7 +218,7 @@ COMMENT ON FUNCTION outbox.replay IS 'Sends published events again, with their i
 
 CREATE FUNCTION outbox.erase(topic text, key text) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_erase';
-COMMENT ON FUNCTION outbox.erase IS 'Deletes every stored event of a key, sent or not, and counts them';
+COMMENT ON FUNCTION outbox.erase IS 'Deletes every stored event and held message of a key, and counts them';
 
 CREATE FUNCTION outbox.reset() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset';
 COMMENT ON FUNCTION outbox.reset IS 'Drops all events, sent or not, and keeps the configuration';
