@@ -1,25 +1,39 @@
-/* outbox.claim(). The right to execute it is all the right that it needs. */
+/* outbox.claim() and outbox.claim_version(). The right to execute them is all the right that they need. */
 #include "compat.h"
 
 #include "tcop/utility.h"
 
 #include "store/claims.h"
+#include "store/versions.h"
 
 #define LONGEST_ARGUMENT 1000
 
-static Bytes
-text_argument(FunctionCallInfo fcinfo, int argument, const char *name)
+static Datum
+argument(FunctionCallInfo fcinfo, int number, const char *name)
 {
-	Bytes text;
-
-	if (PG_ARGISNULL(argument))
+	if (PG_ARGISNULL(number))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", name));
-	text = bytes_of_varlena(PG_GETARG_DATUM(argument));
-	if (text.length == 0 || text.length > LONGEST_ARGUMENT)
+	return PG_GETARG_DATUM(number);
+}
+
+static Datum
+text_argument(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	struct varlena *text = PG_DETOAST_DATUM_PACKED(argument(fcinfo, number, name));
+	Size length = VARSIZE_ANY_EXHDR(text);
+
+	if (length == 0 || length > LONGEST_ARGUMENT)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s must have 1 to %d bytes", name, LONGEST_ARGUMENT),
-				text.length > 0 ? errhint("Pass a hash of a longer one.") : 0);
-	return text;
+				length > 0 ? errhint("Pass a hash of a longer one.") : 0);
+	return PointerGetDatum(text);
+}
+
+static void
+require_writing(const char *function)
+{
+	PreventCommandIfReadOnly(function);
+	PreventCommandIfParallelMode(function);
 }
 
 PG_FUNCTION_INFO_V1(outbox_claim);
@@ -27,15 +41,27 @@ PG_FUNCTION_INFO_V1(outbox_claim);
 Datum
 outbox_claim(PG_FUNCTION_ARGS)
 {
-	Bytes id = text_argument(fcinfo, 0, "message_id");
-	ClaimScope scope = {.handler = text_argument(fcinfo, 1, "handler")};
+	Bytes id = bytes_of_varlena(text_argument(fcinfo, 0, "message_id"));
+	ClaimScope scope = {.handler = bytes_of_varlena(text_argument(fcinfo, 1, "handler"))};
 	Claims *claims;
 	bool is_first;
 
-	PreventCommandIfReadOnly("outbox.claim()");
-	PreventCommandIfParallelMode("outbox.claim()");
-	claims = claims_open(true);
-	is_first = claims_take(claims, &scope, id);
+	require_writing("outbox.claim()");
+	claims = claims_open();
+	is_first = claims_take(claims, claim_key(&scope, id));
 	claims_close(claims);
 	PG_RETURN_BOOL(is_first);
+}
+
+PG_FUNCTION_INFO_V1(outbox_claim_version);
+
+Datum
+outbox_claim_version(PG_FUNCTION_ARGS)
+{
+	Datum aggregate = text_argument(fcinfo, 0, "aggregate");
+	int64 version = DatumGetInt64(argument(fcinfo, 1, "version"));
+	Datum handler = text_argument(fcinfo, 2, "handler");
+
+	require_writing("outbox.claim_version()");
+	PG_RETURN_BOOL(versions_advance(aggregate, handler, version));
 }

@@ -10,19 +10,21 @@
 #include "utils/memutils.h"
 
 #include "bgworker/batch.h"
+#include "bgworker/chunk.h"
 #include "bgworker/handler.h"
 #include "bgworker/held.h"
 #include "bgworker/report.h"
 #include "bgworker/tenancy.h"
 #include "bgworker/writer_schemas.h"
 #include "store/attempt.h"
-#include "store/claims.h"
 #include "store/sql.h"
 
 /* Handlers keep their locks until the commit. */
 #define LONGEST_BATCH_MS 50
 /* Leaves handlers half of the subtransactions that a snapshot lists. */
 #define MOST_RUNS (PGPROC_MAX_CACHED_SUBXIDS / 2)
+/* Enough for most chunks, which then allocate nothing. */
+#define CHUNK_MEMORY ((Size) 256 * 1024)
 #define DELAY_WHILE_STUCK_MS 100
 
 typedef struct Batch
@@ -34,7 +36,7 @@ typedef struct Batch
 	Oid function;
 	TupleDesc row_type;
 	MemoryContext run_memory;
-	MemoryContext message_memory;
+	MemoryContext chunk_memory;
 
 	Millis deadline;
 	HTAB *failed_lanes; /* NULL while there is none */
@@ -53,64 +55,11 @@ typedef struct Run
 	ErrorData *error; /* of the arrival at the limit */
 } Run;
 
-typedef struct Description
-{
-	const Arrival *arrival;
-	Message message;
-} Description;
-
 static Batch batch;
 
 static bool
 is_any_error(int sqlstate)
 {
-	return true;
-}
-
-static void
-read_message(void *argument)
-{
-	Description *description = argument;
-
-	description->message = message_read(&description->arrival->record);
-}
-
-/* False for a duplicate. A message without an id has none. */
-static bool
-claim(Claims *claims, const Arrival *arrival, const Message *message)
-{
-	ClaimScope scope = {bytes_of_string(batch.subscription->name), bytes_of_string(arrival->topic),
-						message->source};
-
-	return message->id.data == NULL || claims_take(claims, &scope, message->id);
-}
-
-/* Its duplicates are then dropped too. One that cannot be read has no id, and must still be able to go. */
-static void
-claim_discarded(const Arrival *arrival, Claims *claims)
-{
-	Description description = {arrival};
-
-	attempt(read_message, &description, is_any_error);
-	claim(claims, arrival, &description.message);
-}
-
-/* False if it has to wait for its schema. */
-static bool
-run_one(const Arrival *arrival, Claims *claims, Handler *handler)
-{
-	Message message;
-
-	if (arrival->discarded)
-	{
-		claim_discarded(arrival, claims);
-		return true;
-	}
-	message = message_read(&arrival->record);
-	if (batch.subscription->avro && !writer_schemas_decode(&message))
-		return false;
-	if (claim(claims, arrival, &message))
-		handler_call(handler, arrival_as_row(arrival, &message, batch.row_type), &message);
 	return true;
 }
 
@@ -138,30 +87,70 @@ note_failure(Arrival *arrival, ErrorData *error)
 	batch.any_failed = true;
 }
 
+/* A repetition must reach the culprit, however long that takes. */
+static bool
+goes_on(const Run *run)
+{
+	return run->next < run->limit && (timer_now < batch.deadline || run->limit < list_length(batch.arrivals));
+}
+
+/* False if the arrival behind the chunk has to wait for its schema. */
+static bool
+fill_chunk(Chunk *chunk, Run *run, int most)
+{
+	int first = run->next;
+	bool has_schemas = true;
+
+	chunk_empty(chunk);
+	for (; has_schemas && run->next < Min(run->limit, first + most) && !chunk_is_full(chunk); run->next++)
+	{
+		Arrival *arrival = list_nth(batch.arrivals, run->next);
+
+		arrival->blocked |= follows_failure(arrival);
+		has_schemas = chunk_add(chunk, arrival);
+	}
+	run->next = first;
+	return has_schemas;
+}
+
+static void
+run_chunk(Chunk *chunk, Run *run, Claims *claims, Handler *handler)
+{
+	int done = 0;
+
+	chunk_claim(chunk, claims);
+	/* The first runs even if reading has taken all the time. */
+	for (; done < chunk->count && (done == 0 || goes_on(run)); done++, run->next++)
+	{
+		if (chunk->rows[done] != (Datum) 0)
+			handler_call(handler, chunk->rows[done], &chunk->messages[done]);
+		timer_tick();
+	}
+	claims_keep_first(claims, done);
+}
+
+/* Chunks start small, so that an error or a slow handler wastes no more work than was done. */
 static void
 run_handlers(void *argument)
 {
 	Run *run = argument;
+	Chunk chunk;
 	Claims *claims;
 	Handler handler;
 
 	MemoryContextSwitchTo(batch.run_memory);
-	claims = claims_open(false);
+	chunk.subscription = batch.subscription;
+	chunk.row_type = batch.row_type;
+	claims = claims_open();
 	handler_enter(&handler, batch.subscription, batch.function);
-	/* A repetition must reach the culprit, however long that takes. */
-	while (run->next < run->limit && (timer_now < batch.deadline || run->limit < list_length(batch.arrivals)))
+	batch.lacks_schema = false;
+	for (int most = 1; !batch.lacks_schema && goes_on(run); most = Min(2 * most, CHUNK_MOST_ARRIVALS))
 	{
-		Arrival *arrival = list_nth(batch.arrivals, run->next);
-
-		MemoryContextSwitchTo(batch.message_memory);
-		arrival->blocked |= follows_failure(arrival);
-		batch.lacks_schema = !arrival->blocked && !run_one(arrival, claims, &handler);
+		MemoryContextSwitchTo(batch.chunk_memory);
+		batch.lacks_schema = !fill_chunk(&chunk, run, most);
+		run_chunk(&chunk, run, claims, &handler);
 		MemoryContextSwitchTo(batch.run_memory);
-		MemoryContextReset(batch.message_memory);
-		if (batch.lacks_schema)
-			break;
-		run->next++;
-		timer_tick();
+		MemoryContextReset(batch.chunk_memory);
 	}
 	handler_leave(&handler);
 	claims_close(claims);
@@ -189,7 +178,7 @@ run_up_to_first_error(void)
 		const Arrival *culprit;
 
 		handler_clean_up(error);
-		MemoryContextReset(batch.message_memory);
+		MemoryContextReset(batch.chunk_memory);
 		MemoryContextReset(batch.run_memory);
 		if (error == NULL)
 			break;
@@ -222,24 +211,10 @@ run_until_deadline(void)
 	}
 }
 
-static void
-describe(void *argument)
-{
-	Description *description = argument;
-
-	read_message(description);
-	if (batch.subscription->avro)
-		writer_schemas_decode(&description->message);
-}
-
-/* A record that cannot even be read is held with as much as is known of it. */
 static Datum
 row_to_hold(const Arrival *arrival)
 {
-	Description description = {arrival};
-
-	attempt(describe, &description, is_any_error);
-	return arrival_as_row(arrival, &description.message, batch.row_type);
+	return chunk_describe(batch.subscription, arrival, batch.row_type);
 }
 
 static List *
@@ -281,8 +256,8 @@ run(bool any_held)
 		held_mark_blocked(subscription->name, batch.arrivals);
 	batch.row_type = arrival_type("message");
 	batch.run_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox run", ALLOCSET_DEFAULT_SIZES);
-	batch.message_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "outbox message", ALLOCSET_DEFAULT_SIZES);
+	batch.chunk_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox chunk", CHUNK_MEMORY,
+											   CHUNK_MEMORY, ALLOCSET_DEFAULT_MAXSIZE);
 	run_until_deadline();
 	batch.is_cut_short = batch.passed < list_length(batch.arrivals);
 	store_outcomes();

@@ -15,6 +15,7 @@ CREATE TABLE outbox.sweep (
 ) USING heap;
 COMMENT ON TABLE outbox.sweep IS 'Internal: how far the search for expired claims has come';
 
+-- store/versions.c writes these columns.
 CREATE TABLE outbox.versions (
     aggregate text COLLATE "C",
     handler   text COLLATE "C",
@@ -31,20 +32,7 @@ CREATE FUNCTION outbox.claim(message_id text, handler text) RETURNS boolean
 COMMENT ON FUNCTION outbox.claim IS 'True once for each message and handler; rolls back with the transaction';
 
 CREATE FUNCTION outbox.claim_version(aggregate text, version bigint, handler text) RETURNS boolean
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF (octet_length(aggregate) BETWEEN 1 AND 1000 AND octet_length(handler) BETWEEN 1 AND 1000
-        AND version IS NOT NULL) IS NOT TRUE THEN
-        IF num_nulls(aggregate, version, handler) > 0 THEN
-            RAISE null_value_not_allowed USING MESSAGE = 'aggregate, version and handler must not be NULL';
-        END IF;
-        RAISE invalid_parameter_value USING MESSAGE = 'aggregate and handler must have 1 to 1000 bytes',
-            HINT = 'Pass a hash of a longer one.';
-    END IF;
-    INSERT INTO outbox.versions AS v VALUES (aggregate, handler, version)
-    ON CONFLICT ON CONSTRAINT versions_pkey DO UPDATE SET version = excluded.version WHERE v.version < excluded.version;
-    RETURN FOUND;
-END $$;
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_claim_version';
 COMMENT ON FUNCTION outbox.claim_version IS 'True if this version of the aggregate is newer than any that the handler has seen';
 
 -- An index on claimed_at would cost every claim more than eight sweeps in each retention do.

@@ -41,6 +41,44 @@ def test_only_a_newer_version_is_claimed(db):
     assert [db.value(VERSION, call) for call in calls] == [True, False, False, True, True, True]
 
 
+def test_one_statement_advances_a_version_many_times(db):
+    newer = (
+        "SELECT count(*) FILTER (WHERE outbox.claim_version('a', n / 2, 'h')) FROM generate_series(0, 1999) n"
+    )
+    assert [db.value(newer), db.value(newer)] == [1000, 0]
+    assert db.sql("TABLE outbox.versions") == [("a", "h", 999)]
+    longest = [uuid4().hex * 31, 1, uuid4().hex * 31]
+    assert [db.value(VERSION, longest) for _ in range(2)] == [True, False]
+
+
+def test_rivals_advance_a_version_in_order(db):
+    db.sql("CREATE TABLE applied (n serial, aggregate int, version int)")
+    apply = (
+        "INSERT INTO applied (aggregate, version) SELECT %(a)s, %(v)s "
+        "WHERE outbox.claim_version(%(a)s::text, %(v)s, 'h')"
+    )
+
+    def race(session):
+        for n in range(1500):
+            session.execute(apply, {"a": n % 3, "v": n})
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(race, [db.connect(options="-c synchronous_commit=off") for _ in range(4)]))
+    steps = "version - lag(version, 1, aggregate - 3) OVER (PARTITION BY aggregate ORDER BY n)"
+    assert db.sql(f"SELECT {steps} FROM applied") == [(3,)] * 1500
+    db.sql("CREATE EXTENSION amcheck; SELECT bt_index_check('outbox.versions_pkey', heapallindexed => true)")
+
+
+def test_one_snapshot_does_not_act_on_a_version_that_it_cannot_see(db):
+    db.sql(VERSION, ["a", 1, "h"])
+    session = db.connect()
+    session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert [session.execute(VERSION, ["b", n, "h"]).fetchone()[0] for n in (1, 2, 2)] == [True, True, False]
+    db.sql(VERSION, ["a", 2, "h"])
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        session.execute(VERSION, ["a", 3, "h"])
+
+
 def test_bad_arguments_are_errors(db):
     for query, arguments, sqlstate in [
         (CLAIM, [None, "h"], "22004"),
