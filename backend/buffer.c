@@ -4,7 +4,10 @@
  */
 #include "compat.h"
 
+#include "access/heaptoast.h"
 #include "access/htup_details.h"
+#include "access/toast_compression.h"
+#include "access/toast_internals.h"
 #include "access/xact.h"
 #include "commands/tablespace.h"
 #include "pgstat.h"
@@ -80,10 +83,36 @@ mark_subtransaction(void)
 	buffer.mark = mark;
 }
 
+/* TOAST leaves alone a row that fits a page. It still pays to compress, but only with lz4. */
+static void
+compress(EventRow row, Column column, TupleDesc columns)
+{
+	Pointer plain = DatumGetPointer(row.values[column]);
+	Datum compressed;
+
+	if (row.nulls[column] || VARATT_IS_EXTENDED(plain) || VARSIZE(plain) < TOAST_TUPLE_THRESHOLD ||
+		VARSIZE(plain) > MaxHeapTupleSize ||
+		TupleDescAttr(columns, column)->attcompression != TOAST_LZ4_COMPRESSION)
+		return;
+	compressed = toast_compress_datum(row.values[column], TOAST_LZ4_COMPRESSION);
+	if (DatumGetPointer(compressed) != NULL)
+		row.values[column] = compressed;
+}
+
+static HeapTuple
+form_tuple(EventRow row)
+{
+	TupleDesc columns = catalog_get()->columns;
+
+	compress(row, COLUMN_HEADERS, columns);
+	compress(row, COLUMN_VALUE, columns);
+	return heap_form_tuple(columns, row.values, row.nulls);
+}
+
 void
 buffer_append(EventRow row)
 {
-	HeapTuple tuple = heap_form_tuple(catalog_get()->columns, row.values, row.nulls);
+	HeapTuple tuple = form_tuple(row);
 	int size = FRAME_SIZE(tuple->t_len);
 	char *frame;
 

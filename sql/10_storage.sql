@@ -58,7 +58,7 @@ COMMENT ON TABLE outbox.log IS 'Internal: every stored event. Index it if you li
 
 DO $$
 BEGIN
-    ALTER TABLE outbox.log ALTER value SET COMPRESSION lz4;
+    ALTER TABLE outbox.log ALTER value SET COMPRESSION lz4, ALTER headers SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
     NULL; -- This server was built without lz4.
 END $$;

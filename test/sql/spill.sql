@@ -1,12 +1,13 @@
 -- A transaction's events go to a temporary file once they outgrow memory.
 \i test/sql/prelude.psql
 
+-- Just too small to be compressed.
 CREATE FUNCTION pg_temp.emit_range(first integer, last integer) RETURNS bigint LANGUAGE sql AS $$
-    SELECT count(outbox.emit('spill', repeat(md5(n::text), 100), n::text)) FROM generate_series(first, last) n
+    SELECT count(outbox.emit('spill', repeat(md5(n::text), 60), n::text)) FROM generate_series(first, last) n
 $$;
 CREATE TEMP VIEW summary AS
     SELECT count(*), bool_and(key::integer = place) AS in_order,
-           bool_and(payload_bytes = repeat(md5(key), 100)::bytea) AS intact
+           bool_and(payload_bytes = repeat(md5(key), 60)::bytea) AS intact
     FROM (SELECT key, payload_bytes, row_number() OVER (ORDER BY position) AS place FROM outbox.events) e;
 CREATE TEMP VIEW own_files AS
     SELECT count(*) FROM pg_ls_tmpdir() WHERE name LIKE 'pgsql_tmp' || pg_backend_pid() || '.%';
