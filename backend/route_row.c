@@ -8,6 +8,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 
+#include "backend/avro_value.h"
 #include "backend/emit.h"
 #include "backend/helper_cache.h"
 #include "backend/route.h"
@@ -165,6 +166,10 @@ set_payload(EventRow event, const RoutePlan *plan, SourceRow row)
 {
 	NullableDatum cell = helper_read(row, plan->payload);
 
+	/* Saves printing it, only to parse it again. Its text is never blank. */
+	if (!cell.isnull && plan->payload->type.base_type == JSONBOID &&
+		avro_value_set(event, cell.value, JSONBOID))
+		return;
 	if (!cell.isnull)
 	{
 		EncodedValue value = cell_encode(&plan->payload->type, cell.value);

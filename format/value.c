@@ -73,36 +73,39 @@ value_encode(Datum payload, Oid type, PinnedSettings *pinned)
 	}
 }
 
-static Jsonb *
-parse_json(Bytes value)
+static void *
+check_json(char *text)
 {
-	const char *text = pg_any_to_server(pnstrdup(value.data, value.length), value.length, PG_UTF8);
+	return DatumGetPointer(DirectFunctionCall1(json_in, CStringGetDatum(text)));
+}
 
+static void *
+parse_json(char *text)
+{
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
 }
 
-static Jsonb *
-quote_text(Bytes value)
+static void *
+quote_text(char *text)
 {
-	char *text = pg_any_to_server(pnstrdup(value.data, value.length), value.length, PG_UTF8);
 	JsonbValue string = {.type = jbvString, .val.string = {.len = (int) strlen(text), .val = text}};
 
 	return JsonbValueToJsonb(&string);
 }
 
 /*
- * NULL if the value is not fit for the conversion. Both conversions only allocate memory, so no
+ * NULL if the value is not fit for the conversion. The conversions only allocate memory, so no
  * subtransaction is needed to recover.
  */
-static Jsonb *
-try_conversion(Jsonb *(*convert)(Bytes), Bytes value)
+static void *
+try_conversion(void *(*convert)(char *), Bytes value)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	Jsonb *volatile result = NULL;
+	void *volatile result = NULL;
 
 	PG_TRY();
 	{
-		result = convert(value);
+		result = convert(pg_any_to_server(pnstrdup(value.data, value.length), value.length, PG_UTF8));
 	}
 	PG_CATCH();
 	{
@@ -123,7 +126,7 @@ try_conversion(Jsonb *(*convert)(Bytes), Bytes value)
 ValueFormat
 value_true_format(EncodedValue value)
 {
-	if (value.format == VALUE_TEXT && try_conversion(parse_json, bytes_of_varlena(value.bytes)) != NULL)
+	if (value.format == VALUE_TEXT && try_conversion(check_json, bytes_of_varlena(value.bytes)) != NULL)
 		return VALUE_JSON;
 	return value.format;
 }
