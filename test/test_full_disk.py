@@ -37,7 +37,7 @@ def test_the_commit_fails_whole_and_holds_nothing_up(own_db, disk_full, kafka, t
         db.sql("COMMIT")
     # So many that they go to a temporary file before the commit.
     with pytest.raises(psycopg.errors.DiskFull, match="temporary file"):
-        emit_numbers(db, name, 10_000, 20_000, padding=5000)
+        emit_numbers(db, name, 10_000, 20_000, padding=1000)
     assert db.sql("TABLE orders") == [(1,)]
 
     disk_full.unlink()
