@@ -17,8 +17,8 @@
 struct LogWriter
 {
 	Relation table;
-	Relation by_position; /* NULL if the table has other indexes too; the executor then serves all */
-	EState *executor;
+	Relation by_position;
+	EState *executor; /* NULL unless an operator has added an index */
 	ResultRelInfo *target;
 	BulkInsertState bulk;
 	MemoryContext batch_memory;
@@ -72,29 +72,27 @@ choose_segment(const Catalog *catalog, bool preparing)
 static void
 open_indexes(LogWriter *writer)
 {
-	List *indexes = RelationGetIndexList(writer->table);
+	Oid by_position = catalog_table(catalog_get(), writer->segment)->by_position;
 
-	if (list_length(indexes) == 1 &&
-		linitial_oid(indexes) == catalog_table(catalog_get(), writer->segment)->by_position)
-	{
-		writer->by_position = index_open(linitial_oid(indexes), RowExclusiveLock);
+	writer->by_position = index_open(by_position, RowExclusiveLock);
+	if (list_length(RelationGetIndexList(writer->table)) == 1)
 		return;
-	}
 	writer->executor = CreateExecutorState();
 	writer->target = makeNode(ResultRelInfo);
 	InitResultRelInfo(writer->target, writer->table, 0, NULL, 0);
 	ExecOpenIndices(writer->target, false);
+	/* The executor serves only the others. */
+	for (int i = 0; i < writer->target->ri_NumIndices; i++)
+		if (RelationGetRelid(writer->target->ri_IndexRelationDescs[i]) == by_position)
+			writer->target->ri_IndexRelationInfo[i]->ii_ReadyForInserts = false;
 }
 
 static void
 insert_into_indexes(LogWriter *writer, int count)
 {
-	if (writer->by_position != NULL)
-	{
-		position_index_insert(writer->by_position, writer->table, writer->slots, count,
-							  writer->next_position);
+	position_index_insert(writer->by_position, writer->table, writer->slots, count, writer->next_position);
+	if (writer->executor == NULL)
 		return;
-	}
 	for (int i = 0; i < count; i++)
 		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL,
 							  false);
@@ -104,11 +102,9 @@ insert_into_indexes(LogWriter *writer, int count)
 static void
 close_indexes(LogWriter *writer)
 {
-	if (writer->by_position != NULL)
-	{
-		index_close(writer->by_position, NoLock);
+	index_close(writer->by_position, NoLock);
+	if (writer->executor == NULL)
 		return;
-	}
 	ExecCloseIndices(writer->target);
 	FreeExecutorState(writer->executor);
 }

@@ -95,3 +95,17 @@ def test_an_index_that_an_operator_adds_is_kept_too(db):
     db.sql(EMIT, [1000])
 
     assert checked_count(db) == checked_count(db, "by_key") == 2000
+
+
+def test_commits_go_on_while_the_index_is_rebuilt(db):
+    total = 0
+    with db.cluster.connect(db.name) as operator, ThreadPoolExecutor() as pool:
+        rebuilds = [
+            pool.submit(operator.execute, "REINDEX INDEX CONCURRENTLY outbox.log_0_pkey") for _ in range(5)
+        ]
+        while not all(rebuild.done() for rebuild in rebuilds):
+            total += db.value(EMIT, [40])
+        for rebuild in rebuilds:
+            rebuild.result()
+
+    assert checked_count(db) == total > 0
