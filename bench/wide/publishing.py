@@ -1,10 +1,9 @@
 """What the relay sends. The peer is the bare producer, with the same records over the same path."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bench.arrival import PATIENCE, check_topic
 from bench.broker import DIRECT, TLS, away
@@ -18,8 +17,6 @@ from bench.systems.outbox import Outbox, open_outbox
 from bench.wide.case import Case, require
 from bench.wide.storing import AVRO
 from harness.registry import RegistryDouble
-
-Opener = Callable[[Lab, Goal, str], AbstractContextManager[Pipeline]]
 
 BARE = "bare"
 LATENCY_SECONDS = 1.5
@@ -94,14 +91,20 @@ class Backlog:
         return Case(name, size, "event", self.own, BARE, self.bare)
 
 
-def _median_delay(open_system: Opener, listener: str, lab: Lab, rate: int) -> float:
-    with open_system(lab, Goal.LATENCY, listener) as pipeline:
+def _median_delay(lab: Lab, opening: AbstractContextManager[Pipeline], rate: int) -> float:
+    with opening as pipeline:
         pipeline.start()
         return measure_delay(lab, pipeline, rate, LATENCY_SECONDS).percentile(50) / 1000
 
 
 def latency(name: str, listener: str) -> Case:
-    own, bare = (partial(_median_delay, system, listener) for system in (open_outbox, open_bare))
+    def own(lab: Lab, rate: int) -> float:
+        return _median_delay(lab, open_outbox(lab, Goal.LATENCY, listener), rate)
+
+    def bare(lab: Lab, rate: int) -> float:
+        """At a distance, lingering can be the quicker way."""
+        return min(_median_delay(lab, open_bare(lab, goal, listener), rate) for goal in Goal)
+
     return Case(name, 100, "events/s", own, BARE, bare, unit="p50")
 
 
