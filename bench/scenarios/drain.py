@@ -11,7 +11,7 @@ from bench.systems.base import Goal, Pipeline, System
 from bench.throughput import Drain, time_drain
 
 MEASURE = "Draining a backlog"
-CPU_MEASURE = "Relay's CPU time an event, draining"
+CPU_MEASURE = "Relay's CPU an event, draining"
 MEMORY_MEASURE = "Relay's peak memory"
 DEBEZIUM = [name for name in systems.PEERS if name.startswith("debezium")]
 

@@ -40,7 +40,7 @@ def run(lab: Lab, report: Report) -> None:
         delay = trial(lab, system, rate, options.seconds)
         record(report, _measure(options.rate), system.name, delay, rate)
         if rate == options.rate:
-            report.add(f"Relay's CPU time an event at {rate:,} events/s", system.name, delay.cpu, "µs")
+            report.add(f"Relay's CPU an event at {rate:,}/s", system.name, delay.cpu, "µs")
     _judge(report, options.rate)
 
     # One turn gives too few events for a p99, so the turns are pooled.

@@ -18,13 +18,14 @@ PATIENCE = 600  # seconds
 
 def fail_events(outbox: Outbox, topic: str, count: int) -> None:
     """Each has a lane of its own, and is too large for a topic with max.message.bytes=1000."""
+    failed = "SELECT failed FROM outbox.status"
+    wanted = outbox.database.value(failed) + count
     outbox.database.sql(
         "SELECT count(outbox.emit(%s, event_value(n, %s), 'order-' || n, max_attempts => 1)) "
         "FROM generate_series(0, %s - 1) n",
         [topic, TOO_LARGE, count],
     )
-    failed = "SELECT failed FROM outbox.status"
-    wait_for(lambda: outbox.database.value(failed) >= count, PATIENCE, "the events to fail")
+    wait_for(lambda: outbox.database.value(failed) >= wanted, PATIENCE, "the events to fail")
 
 
 def _time_views(report: Report, outbox: Outbox, subject: str, pending: int) -> None:
@@ -49,8 +50,10 @@ def run(lab: Lab, report: Report) -> None:
         _time_views(report, outbox, f"{pending:,} behind a pause", pending)
     with lab.topic(max_message_bytes=1000) as narrow, lab.topic() as topic, open_outbox(lab) as outbox:
         outbox.start()
-        fail_events(outbox, narrow, FAILED)
-        outbox.store(Events(lab.unique("missing"), parked, size=SMALLEST))
+        missing = lab.unique("missing")
+        fail_events(outbox, narrow, FAILED - 1)
+        fail_events(outbox, missing, 1)  # its blocked_count will be the whole backlog
+        outbox.store(Events(missing, parked, size=SMALLEST))
         # It arrives once all that came before it is parked.
         outbox.store(Events(topic, 1))
         lab.kafka.read(topic, 1, timeout=PATIENCE)

@@ -9,7 +9,7 @@ from bench.scenarios import status, subscription
 from bench.systems.outbox import open_outbox
 from bench.systems.outbox_table import USUAL_TABLE
 from bench.wide.case import Case, Sql, require, seconds
-from bench.wide.publishing import publish
+from bench.wide.publishing import arrival, publish
 from bench.wide.storing import LITERAL, NUMBERS, TABLE
 
 HISTORY = 20_000
@@ -55,7 +55,7 @@ def _retry_all(lab: Lab, size: int) -> float:
         outbox.start()
         status.fail_events(outbox, topic, size)
         lab.kafka.alter_topic(topic, max_message_bytes=1_048_588)
-        elapsed = publish(outbox, start="SELECT outbox.retry_all()")
+        elapsed = publish(outbox, start="SELECT outbox.retry_all()", first=arrival(lab, topic, size))
         check_topic(lab, Events(topic, size, size=status.TOO_LARGE))
     return elapsed / size
 
@@ -65,7 +65,7 @@ def _replay(lab: Lab, size: int) -> float:
         outbox.store(Events(topic, size))
         publish(outbox)
         replay = f"SELECT outbox.replay('{topic}', '-infinity')"
-        elapsed = publish(outbox, start=replay)
+        elapsed = publish(outbox, start=replay, first=arrival(lab, topic, 2 * size))
         require("the topic's count", lab.kafka.count(topic), 2 * size)
     return elapsed / size
 

@@ -1,7 +1,7 @@
 """What the relay sends. The peer is the bare producer, with the same records over the same path."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
@@ -18,22 +18,43 @@ from bench.wide.case import Case, require
 from bench.wide.storing import AVRO
 from harness.registry import RegistryDouble
 
+Wait = Callable[[], None]
+
 BARE = "bare"
+SAMPLE_INTERVAL = 0.01  # seconds
 LATENCY_SECONDS = 1.5
 USUAL = Events("", 0)
 
 
-def publish(*outboxes: Outbox, start: str = "SELECT outbox.resume()") -> float:
-    """Seconds from a statement in each until Kafka has acknowledged all that they hold."""
+def publish(*outboxes: Outbox, start: str = "SELECT outbox.resume()", first: Wait = lambda: None) -> float:
+    """Seconds from a statement in each until Kafka has acknowledged all that they hold.
+
+    outbox.wait() takes CPU time from the relay, so a long drain is `first` awaited at the broker.
+    """
     began = time.perf_counter()
     for outbox in outboxes:
         outbox.database.sql(start)
+    first()
     for outbox in outboxes:
-        # A long wait() would look only every 20 ms.
-        while not outbox.database.value("SELECT outbox.wait('10 ms')"):
-            if time.perf_counter() - began > 2 * PATIENCE:
-                outbox.database.drain(0)
+        outbox.database.drain(PATIENCE)
     return time.perf_counter() - began
+
+
+def arrival(lab: Lab, topic: str, count: int) -> Wait:
+    partitions = lab.kafka.partitions(topic)
+
+    def wait() -> None:
+        deadline = time.monotonic() + PATIENCE
+        while (arrived := sum(lab.kafka.end_offsets(topic, partitions).values())) < count:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{topic} got {arrived:,} of {count:,} events")
+            time.sleep(SAMPLE_INTERVAL)
+
+    return wait
+
+
+def _last_topic(lab: Lab, events: Events) -> Wait:
+    return arrival(lab, events.topics[-1], events.count // events.topic_count)
 
 
 @dataclass(frozen=True)
@@ -77,13 +98,15 @@ class Backlog:
                 outbox.pause()
                 outbox.store(events, range(early + first, size, databases))
             lab.settle()
-            return publish(*outboxes) / (size - early)
+            return publish(*outboxes, first=_last_topic(lab, events)) / (size - early)
 
     def bare(self, lab: Lab, size: int) -> float:
         with self._events(lab, size) as events, open_bare(lab, Goal.THROUGHPUT, self.listener) as bare:
             bare.store(events, early=events.topic_count)
+            wait = _last_topic(lab, events)
             began = time.perf_counter()
             bare.start()
+            wait()
             bare.await_sent()
             return (time.perf_counter() - began) / (size - events.topic_count)
 
@@ -132,7 +155,7 @@ def _avro(lab: Lab, size: int) -> float:
         publish(outbox)
         outbox.pause()
         outbox.database.sql(emit, [size])
-        elapsed = publish(outbox)
+        elapsed = publish(outbox, first=arrival(lab, topic, size + 1))
         require("the topic's count", lab.kafka.count(topic), size + 1)
     return elapsed / size
 
@@ -143,10 +166,10 @@ CASES = [
     Backlog(replace(USUAL, size=4000)).case("drain 4 kB", 4000),
     Backlog(replace(USUAL, size=900_000)).case("drain 900 kB", 20),
     Backlog(replace(USUAL, headers=20)).case("drain 20 headers", 10_000),
-    Backlog(partitions=1, per_topic=100).case("drain to 100 topics", 10_000),
+    Backlog(partitions=1, per_topic=100).case("drain to 100 or 1,000 topics", 10_000),
     Backlog(partitions=1).case("drain to 1 partition", 20_000),
-    Backlog(per_partition=2000).case("drain to 10 partitions", 20_000),
-    Backlog(per_database=5000).case("drain from 3 databases", 15_000),
+    Backlog(per_partition=2000).case("drain to 10 or 100 partitions", 20_000),
+    Backlog(per_database=5000).case("drain from 3 or 30 databases", 15_000),
     Backlog(delivery="exactly_once").case("drain exactly once", 20_000),
     Case("drain Avro", 10_000, "event", _avro),
     Backlog(listener=TLS).case("drain over TLS", 20_000),

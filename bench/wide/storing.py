@@ -142,11 +142,14 @@ CASES = [
     bulk("emit bytea", 5000, "event_value(n)::bytea", "bytea"),
     bulk("emit row", 5000, "(n, 'customer-' || n, n / 100.0, now())::an_order", "converted", setup=ORDER),
     bulk("emit array", 5000, "array_fill(n, '{30}')", "converted"),
-    bulk("emit jsonb of 200 fields", 20_000, OBJECT, "jsonb", events="100", counts="field"),
+    bulk("emit jsonb of 200 or 2,000 fields", 20_000, OBJECT, "jsonb", events="100", counts="field"),
     bulk("emit 20 headers", 5000, headers=f"'{headers_json(20)}'"),
-    bulk("emit 200 headers", 20_000, headers=OBJECT, events="100", counts="header"),
+    bulk("emit 200 or 2,000 headers", 20_000, headers=OBJECT, events="100", counts="header"),
     bulk(
-        "emit to 100 topics with options", 10_000, topic="('t' || n % ($n / 100) + 1 || '.x')", setup=OPTIONS
+        "emit to 100 or 1,000 configured topics",
+        10_000,
+        topic="('t' || n % ($n / 100) + 1 || '.x')",
+        setup=OPTIONS,
     ),
     Case(
         "emit Avro",
