@@ -14,6 +14,10 @@
 
 #include "bgworker/timer.h"
 
+#if RD_KAFKA_VERSION < 0x020002ff
+#error "outbox needs librdkafka 2.0.2 or later"
+#endif
+
 #define TRANSACTIONAL_ID_SIZE 64
 #define TRANSACTION_TIMEOUT_MS 15000
 
