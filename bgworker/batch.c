@@ -21,6 +21,9 @@
 
 /* Handlers keep their locks until the commit. */
 #define LONGEST_BATCH_MS 50
+/* Beyond both, a commit is a small cost, while a row that each call updates gets slower with each. */
+#define ENOUGH_ARRIVALS 1000
+#define ENOUGH_MS 15
 /* Leaves handlers half of the subtransactions that a snapshot lists. */
 #define MOST_RUNS (PGPROC_MAX_CACHED_SUBXIDS / 2)
 /* Enough for most chunks, which then allocate nothing. */
@@ -38,7 +41,7 @@ typedef struct Batch
 	MemoryContext run_memory;
 	MemoryContext chunk_memory;
 
-	Millis deadline;
+	Millis began_at;
 	HTAB *failed_lanes; /* NULL while there is none */
 	int runs;			/* that were kept */
 	int passed;			/* arrivals that were handled, blocked or failed */
@@ -89,9 +92,10 @@ note_failure(Arrival *arrival, ErrorData *error)
 
 /* A repetition must reach the culprit, however long that takes. */
 static bool
-goes_on(const Run *run)
+goes_on(const Run *run, Millis longest)
 {
-	return run->next < run->limit && (timer_now < batch.deadline || run->limit < list_length(batch.arrivals));
+	return run->next < run->limit &&
+		   (timer_now < batch.began_at + longest || run->limit < list_length(batch.arrivals));
 }
 
 /* False if the arrival behind the chunk has to wait for its schema. */
@@ -120,7 +124,7 @@ run_chunk(Chunk *chunk, Run *run, Claims *claims, Handler *handler)
 
 	chunk_claim(chunk, claims);
 	/* The first runs even if reading has taken all the time. */
-	for (; done < chunk->count && (done == 0 || goes_on(run)); done++, run->next++)
+	for (; done < chunk->count && (done == 0 || goes_on(run, LONGEST_BATCH_MS)); done++, run->next++)
 	{
 		if (chunk->rows[done] != (Datum) 0)
 			handler_call(handler, chunk->rows[done], &chunk->messages[done]);
@@ -134,6 +138,7 @@ static void
 run_handlers(void *argument)
 {
 	Run *run = argument;
+	int most = 1;
 	Chunk chunk;
 	Claims *claims;
 	Handler handler;
@@ -144,11 +149,12 @@ run_handlers(void *argument)
 	claims = claims_open();
 	handler_enter(&handler, batch.subscription, batch.function);
 	batch.lacks_schema = false;
-	for (int most = 1; !batch.lacks_schema && goes_on(run); most = Min(2 * most, CHUNK_MOST_ARRIVALS))
+	while (!batch.lacks_schema && goes_on(run, run->next < ENOUGH_ARRIVALS ? LONGEST_BATCH_MS : ENOUGH_MS))
 	{
 		MemoryContextSwitchTo(batch.chunk_memory);
 		batch.lacks_schema = !fill_chunk(&chunk, run, most);
 		run_chunk(&chunk, run, claims, &handler);
+		most = Min(2 * most, CHUNK_MOST_ARRIVALS);
 		MemoryContextSwitchTo(batch.run_memory);
 		MemoryContextReset(batch.chunk_memory);
 	}
@@ -202,11 +208,11 @@ static void
 run_until_deadline(void)
 {
 	timer_tick();
-	batch.deadline = timer_now + LONGEST_BATCH_MS;
+	batch.began_at = timer_now;
 	while (run_up_to_first_error() && batch.runs < MOST_RUNS)
 	{
 		timer_tick();
-		if (timer_now >= batch.deadline)
+		if (timer_now >= batch.began_at + LONGEST_BATCH_MS)
 			break;
 	}
 }
