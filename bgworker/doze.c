@@ -4,8 +4,9 @@
 #include "bgworker/timer.h"
 #include "store/shared.h"
 
-#define BUSY_COMMITS_PER_MS 8
-#define SAMPLE_MS 5
+#define BUSY_COMMITS_PER_MS 2
+#define SAMPLE_MS 50
+#define NAP_MS 5
 
 static bool
 commits_are_frequent(Database *database)
@@ -32,16 +33,24 @@ set_dozing(Database *database, bool dozing)
 		pg_atomic_exchange_u32(&database->dozing, dozing);
 }
 
-/* Under load the relay looks every millisecond instead. */
-void
+/*
+ * Returns whether to read now. Under load the relay gathers commits for a few milliseconds, since a
+ * request to Kafka for each would take more CPU from the machine than the transaction did.
+ */
+bool
 doze_decide(bool reading)
 {
+	static Millis looked_at;
 	Database *database = shared_own_database();
 	bool busy = reading && commits_are_frequent(database);
 
 	set_dozing(database, busy || !reading);
+	if (busy && !timer_due(looked_at + NAP_MS))
+		return false;
+	looked_at = timer_now;
 	if (busy)
-		timer_wake_at(timer_now + 1);
+		timer_wake_at(looked_at + NAP_MS);
+	return true;
 }
 
 void

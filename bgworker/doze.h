@@ -3,7 +3,7 @@
 #define OUTBOX_DOZE_H
 
 /* Call before reading events. */
-extern void doze_decide(bool reading);
+extern bool doze_decide(bool reading);
 extern void doze_end(void);
 
 #endif

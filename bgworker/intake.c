@@ -124,6 +124,13 @@ read_rows(void)
 	lanes_end_probe(&probe);
 }
 
+/* Its last read stopped short. */
+bool
+intake_has_backlog(void)
+{
+	return !caught_up;
+}
+
 bool
 intake_is_caught_up(void)
 {

@@ -105,13 +105,14 @@ hear_from_kafka(void)
 }
 
 static void
-publish(const Relay *relay)
+publish(const Relay *relay, bool look)
 {
 	if (!health_is_up())
 		return;
 	if (round_recover() && unpark_survey())
 	{
-		intake_read(relay->standing->heeded, relay->summons.restart);
+		if (look || intake_has_backlog())
+			intake_read(relay->standing->heeded, relay->summons.restart);
 		unpark_read();
 		hear_from_kafka();
 	}
@@ -214,16 +215,17 @@ static void
 run_cycle(Relay *relay)
 {
 	uint64 demand = shared_demand(relay->database);
+	bool look;
 
 	timer_tick();
 	heed_interrupts(relay);
 	health_tend();
 	hear_from_kafka();
-	doze_decide(may_publish(relay) && health_is_up());
+	look = doze_decide(may_publish(relay) && health_is_up());
 	if (may_publish(relay) && !is_leaving(relay))
 	{
 		relay->wind_down_until = NEVER;
-		publish(relay);
+		publish(relay, look);
 		round_tend(!intake_is_caught_up());
 	}
 	else
