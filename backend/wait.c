@@ -11,6 +11,7 @@
 #include "backend/access.h"
 #include "backend/argument.h"
 #include "backend/buffer.h"
+#include "store/backlog.h"
 #include "store/row_scan.h"
 #include "store/shared.h"
 #include "store/sql.h"
@@ -35,14 +36,25 @@ wait_until(bool (*holds)(void *), void *argument, TimestampTz deadline)
 	return true;
 }
 
-/* `range` is the lowest and the highest position. */
-static bool
-all_sent(void *range)
+typedef struct Range
 {
-	static const SqlQuery unsent = {
-		"SELECT true FROM outbox._unsent WHERE position BETWEEN $1 AND $2 LIMIT 1", {INT8OID, INT8OID}, true};
+	int64 first;
+	int64 last;
+} Range;
 
-	if (sql_value(&unsent, range).isnull)
+static bool
+all_sent(void *positions)
+{
+	Range *range = positions;
+	MemoryContext look = AllocSetContextCreate(CurrentMemoryContext, "outbox wait", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(look);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+
+	range->first = backlog_first_unsent(snapshot, range->first - 1, range->last);
+	UnregisterSnapshot(snapshot);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(look);
+	if (range->first > range->last)
 		return true;
 	if (shared_own_database() != NULL)
 		shared_signal(shared_own_database(), SIGNAL_SAVE);
@@ -119,8 +131,9 @@ PG_FUNCTION_INFO_V1(outbox_wait);
 Datum
 outbox_wait(PG_FUNCTION_ARGS)
 {
-	static const SqlQuery newest = {.text = "SELECT max(position) FROM outbox.log", .sees_latest = true};
-	NullableDatum range[] = {SQL_ARGUMENT(Int64GetDatum(0)), SQL_NULL};
+	static const SqlQuery newest = {.text = "SELECT coalesce(max(position), 0) FROM outbox.log",
+									.sees_latest = true};
+	Range range = {.first = 1};
 	TimestampTz start = GetCurrentTimestamp();
 	TimestampTz deadline;
 
@@ -133,10 +146,10 @@ outbox_wait(PG_FUNCTION_ARGS)
 		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(start), PG_GETARG_DATUM(0)));
 
 	if (PG_ARGISNULL(1))
-		range[1] = sql_value(&newest, range);
+		range.last = DatumGetInt64(sql_value(&newest, &SQL_NULL).value);
 	else
-		range[0] = range[1] = position_of(fcinfo->args[1]);
-	if (wait_until(all_sent, range, deadline))
+		range.first = range.last = DatumGetInt64(position_of(fcinfo->args[1]).value);
+	if (wait_until(all_sent, &range, deadline))
 		PG_RETURN_BOOL(true);
 	/* A caller who allows no time only polls. */
 	if (deadline > start && message_level_is_interesting(NOTICE))

@@ -27,15 +27,18 @@ progress_note_departure(const Entry *entry)
 		last_departure = Max(last_departure, entry->position);
 }
 
+/* An event from another table is counted when its row moves. */
 void
 progress_note_published(const Entry *entry)
 {
 	progress_note_departure(entry);
+	if (entry_source(entry) == SOURCE_PARKED)
+		last_unparked_at = timer_now;
+	if (entry_source(entry) != SOURCE_LOG)
+		return;
 	entry->topic->published++;
 	entry->topic->published_bytes += entry->size;
 	counts_changed = true;
-	if (entry_source(entry) == SOURCE_PARKED)
-		last_unparked_at = timer_now;
 }
 
 Millis

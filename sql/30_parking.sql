@@ -1,14 +1,18 @@
 -- What the relay does with events that cannot go at the first try.
 
-CREATE FUNCTION outbox._count_parked(writer bigint, topics text[], events bigint[], bytes bigint[]) RETURNS void
+CREATE FUNCTION outbox._add_to_totals(
+    writer bigint, topics text[], sent bigint[] DEFAULT NULL, sent_bytes bigint[] DEFAULT NULL,
+    set_aside bigint[] DEFAULT NULL, set_aside_bytes bigint[] DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO outbox.topic_totals AS t (topic, origin, parked, parked_bytes)
-    SELECT c.topic, writer, c.events, c.bytes FROM unnest(topics, events, bytes) c (topic, events, bytes)
+    INSERT INTO outbox.topic_totals AS t
+    SELECT c.topic, writer, coalesce(s, 0), coalesce(s_bytes, 0), coalesce(p, 0), coalesce(p_bytes, 0)
+    FROM unnest(topics, sent, sent_bytes, set_aside, set_aside_bytes) c (topic, s, s_bytes, p, p_bytes)
     ON CONFLICT (topic, origin) DO UPDATE
-        SET parked = t.parked + excluded.parked, parked_bytes = t.parked_bytes + excluded.parked_bytes;
+        SET published = t.published + excluded.published, published_bytes = t.published_bytes + excluded.published_bytes,
+            parked = t.parked + excluded.parked, parked_bytes = t.parked_bytes + excluded.parked_bytes;
 END $$;
-COMMENT ON FUNCTION outbox._count_parked IS 'Internal: adds to the counts of parked events';
+COMMENT ON FUNCTION outbox._add_to_totals IS 'Internal: adds to the counts of published and of parked events';
 
 CREATE TYPE outbox._outcome AS (
     position bigint, segment smallint, revision integer, state text, lane bigint, queue integer,
@@ -81,9 +85,7 @@ CREATE FUNCTION outbox._settle(outcomes outbox._outcome[])
 #variable_conflict use_column
 DECLARE
     source smallint;
-    topics text[];
-    events bigint[];
-    bytes bigint[];
+    totals record;
     lanes bigint[];
     positions bigint[];
     departures bigint[];
@@ -101,16 +103,20 @@ BEGIN
               AND l.position = ANY (ARRAY[o.position])
               AND (coalesce(l.revision, 0) = o.revision
                    OR o.state = 'published' AND l.state || '' NOT IN ('discarded', 'erased'))
-            RETURNING l.topic, l.size, (l.segment = -2)::integer - (source = -2)::integer AS change
+            RETURNING l.topic, l.size, (l.state = 'published')::integer AS sent,
+                      (l.segment = -2)::integer - (source = -2)::integer AS parked
         ), erased AS (
             DELETE FROM outbox.parked p USING unnest(outcomes) o
             WHERE source = -2 AND o.state = 'erased' AND p.position = ANY (ARRAY[o.position])
-            RETURNING p.topic, p.size, -1 AS change
+            RETURNING p.topic, p.size, 0 AS sent, -1 AS parked
         )
-        SELECT array_agg(topic), array_agg(n), array_agg(total) INTO topics, events, bytes
-        FROM (SELECT topic, sum(change) AS n, sum(change * size) AS total
-              FROM (TABLE moved UNION ALL TABLE erased) changes WHERE change <> 0 GROUP BY topic) by_topic;
-        PERFORM outbox._count_parked(outbox._origin(), topics, events, bytes) WHERE topics IS NOT NULL;
+        SELECT array_agg(topic) AS topics, array_agg(sent) AS sent, array_agg(sent_bytes) AS sent_bytes,
+               array_agg(parked) AS parked, array_agg(parked_bytes) AS parked_bytes INTO totals
+        FROM (SELECT topic, sum(sent) AS sent, sum(sent * size) AS sent_bytes,
+                     sum(parked) AS parked, sum(parked * size) AS parked_bytes
+              FROM (TABLE moved UNION ALL TABLE erased) changes WHERE sent <> 0 OR parked <> 0 GROUP BY topic) by_topic;
+        PERFORM outbox._add_to_totals(outbox._origin(), totals.topics, totals.sent, totals.sent_bytes,
+                                      totals.parked, totals.parked_bytes);
     END LOOP;
     PERFORM outbox._spend_attempts(outcomes) WHERE 'refused' IN (SELECT state FROM unnest(outcomes));
 

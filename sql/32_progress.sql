@@ -7,11 +7,7 @@ BEGIN
     IF FOUND THEN
         INSERT INTO outbox.marks VALUES (outbox._origin(), reached, now()) ON CONFLICT DO NOTHING;
     END IF;
-    INSERT INTO outbox.topic_totals AS t (topic, origin, published, published_bytes)
-    SELECT c.topic, outbox._origin(), c.events, c.bytes FROM unnest(topics, events, bytes) c (topic, events, bytes)
-    ON CONFLICT (topic, origin) DO UPDATE
-        SET published = t.published + excluded.published,
-            published_bytes = t.published_bytes + excluded.published_bytes;
+    PERFORM outbox._add_to_totals(outbox._origin(), topics, events, bytes);
 END $$;
 COMMENT ON FUNCTION outbox._save_cursor IS 'Internal: records how far the relay has come';
 
@@ -31,26 +27,17 @@ COMMENT ON FUNCTION outbox._save_intent IS 'Internal: records what a Kafka trans
 
 CREATE FUNCTION outbox._mark_published(ranges bigint[], positions bigint[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    sent record;
 BEGIN
-    FOR sent IN
-        SELECT topic, count(*) AS events, sum(size) AS bytes,
-               array_agg(ROW(position, segment, coalesce(revision, 0), 'published', lane, NULL, NULL, false, false)
-                         ::outbox._outcome) AS outcomes
+    PERFORM outbox._settle(ARRAY(
+        SELECT ROW(position, segment, coalesce(revision, 0), 'published', lane, NULL, NULL, false, false)::outbox._outcome
         FROM (SELECT u.* FROM generate_series(1, cardinality(ranges), 2) n,
               LATERAL (SELECT * FROM outbox._unsent_in_ring WHERE position BETWEEN ranges[n] AND ranges[n + 1] OFFSET 0) u
               WHERE u.origin = ANY (ARRAY(SELECT origin FROM outbox.cursors
                                           WHERE adopted_by = outbox._origin() AND followed))
               UNION ALL
-              SELECT *, false FROM outbox.log
+              SELECT * FROM outbox._log
               WHERE segment < 0 AND position = ANY (positions)
-                AND coalesce(state, '') NOT IN ('discarded', 'erased')) unsent
-        GROUP BY topic
-    LOOP
-        PERFORM outbox._settle(sent.outcomes);
-        PERFORM outbox._save_cursor(0, ARRAY[sent.topic], ARRAY[sent.events], ARRAY[sent.bytes]);
-    END LOOP;
+                AND coalesce(state, '') NOT IN ('discarded', 'erased')) unsent));
 END $$;
 COMMENT ON FUNCTION outbox._mark_published IS 'Internal: stores that an earlier relay published these events';
 

@@ -102,8 +102,8 @@ BEGIN
               = (corrected.value, corrected.format, corrected.avro_schema, corrected.size)
             WHERE position = event.position;
             -- Under a key of its own, so that the relay never waits for this transaction.
-            PERFORM outbox._count_parked(~ outbox._origin(), ARRAY[event.topic], '{0}',
-                                         ARRAY[corrected.size - event.size]);
+            PERFORM outbox._add_to_totals(~ outbox._origin(), ARRAY[event.topic],
+                                          set_aside_bytes => ARRAY[corrected.size - event.size]);
         END IF;
     END LOOP;
     PERFORM outbox._refuse_id(patterns, event_id, 'retry') WHERE NOT mended;

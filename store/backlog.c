@@ -129,3 +129,45 @@ backlog_measure(Snapshot snapshot)
 		.oldest = oldest_unsent(snapshot, cursors),
 	};
 }
+
+/* Those that an operator has given up stay in the table until the relay removes them. */
+static int64
+first_parked(Snapshot snapshot, int64 after, int64 upto)
+{
+	int64 first = PG_INT64_MAX;
+	RowScan scan;
+
+	row_scan_open_range(&scan, SEGMENT_PARKED, snapshot, after, upto);
+	while (first == PG_INT64_MAX && row_scan_next(&scan, ForwardScanDirection))
+	{
+		Bytes state = event_row_bytes(row_scan_row(&scan), COLUMN_STATE);
+
+		CHECK_FOR_INTERRUPTS();
+		if (!bytes_equal(state, bytes_of_string("discarded")) &&
+			!bytes_equal(state, bytes_of_string("erased")))
+			first = scan.position;
+	}
+	row_scan_close(&scan);
+	return first;
+}
+
+/* The lowest position in (after, upto] that is neither published nor discarded, or PG_INT64_MAX. */
+int64
+backlog_first_unsent(Snapshot snapshot, int64 after, int64 upto)
+{
+	Cursors *cursors = cursors_read(snapshot);
+	int64 parked = first_parked(snapshot, after, upto);
+	int64 first = PG_INT64_MAX;
+	LogReader reader;
+	EventRow row;
+
+	log_reader_open(&reader, snapshot, Max(after, cursors->lowest), after, upto);
+	while (first == PG_INT64_MAX && log_reader_next(&reader, &row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (log_reader_is_unsent(row, cursors))
+			first = reader.current->position;
+	}
+	log_reader_close(&reader);
+	return Min(first, parked);
+}

@@ -1,4 +1,4 @@
-/* Counts the unsent rows of the ring and the loose table in bounded time. */
+/* Finds and counts unsent rows in bounded time. */
 #ifndef OUTBOX_BACKLOG_H
 #define OUTBOX_BACKLOG_H
 
@@ -15,6 +15,7 @@ typedef struct Backlog
 
 extern bool backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally *tally);
 extern int64 backlog_current_tally(Snapshot snapshot);
+extern int64 backlog_first_unsent(Snapshot snapshot, int64 after, int64 upto);
 extern Backlog backlog_measure(Snapshot snapshot);
 
 #endif
