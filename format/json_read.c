@@ -30,7 +30,7 @@ static bool read_value(Reader *reader, JsonbValue *value);
 static inline char
 peek(const Reader *reader)
 {
-	return reader->next < reader->end ? *reader->next : '\0';
+	return (char) (reader->next < reader->end ? *reader->next : '\0');
 }
 
 static inline bool
@@ -235,6 +235,7 @@ with_room(void *items, int count, Size item_size)
 	return count >= least && (count & (count - 1)) == 0 ? repalloc(items, 2 * item_size * count) : items;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): DEEPEST bounds it. */
 static bool
 read_array(Reader *reader, JsonbValue *value)
 {
@@ -344,6 +345,7 @@ read_value(Reader *reader, JsonbValue *value)
 			return read_number(reader, value);
 	}
 }
+/* NOLINTEND(misc-no-recursion) */
 
 Jsonb *
 json_read(Bytes text)
