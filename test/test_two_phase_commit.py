@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from harness.records import texts
+from harness.waiting import wait_for
 
 EMIT = "SELECT outbox.emit(%s, %s, 'k')"
 
@@ -30,6 +31,15 @@ def test_events_go_out_at_commit_prepared_although_the_cursor_has_passed(db, kaf
     assert kafka.count(name) == 3
     assert db.sql("SELECT status, count(*) FROM outbox.events GROUP BY 1") == [("published", 3)]
     assert db.sql("SELECT pending, published FROM outbox.status") == [(0, 3)]
+
+
+def test_the_status_counts_an_event_as_soon_as_it_is_published(db, topic):
+    name = topic()
+    for count in range(1, 6):
+        prepare(db, name, "one", "x")
+        db.sql("COMMIT PREPARED 'one'")
+        wait_for(lambda: not db.sql("TABLE outbox.pending_events"))
+        assert db.sql("SELECT pending, published FROM outbox.status") == [(0, count)]
 
 
 @pytest.mark.parametrize("backlog", [False, True])
