@@ -61,7 +61,16 @@ def test_from_a_git_url(assert_publishes):
 
 def test_from_the_zip_with_pgxnclient(archive, assert_publishes):
     root, pg_config = install.new_root(), f"--pg_config={install.pg_config('bindir')}/pg_config"
-    run("pgxn", "install", "--nosudo", pg_config, archive, DESTDIR=str(root), MAKEFLAGS=f"-j{os.cpu_count()}")
+    # It insists on a sudo program, although DESTDIR needs no privilege.
+    run(
+        "pgxn",
+        "install",
+        "--sudo=env",
+        pg_config,
+        archive,
+        DESTDIR=str(root),
+        MAKEFLAGS=f"-j{os.cpu_count()}",
+    )
     assert_publishes(install.add_postgres(root))
 
 
