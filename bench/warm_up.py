@@ -6,6 +6,7 @@ from bench.scenarios import drain, latency
 
 WITHOUT_LATENCY = {"drain", "hot-key", "small-limit", "subscription", "big-transaction", "orders", "wide"}
 WITHOUT_BROKER = {"bulk-emit", "status", "capture", "avro"}
+BROKER_ROUNDS = 4  # its cost for each record falls until then
 
 
 def warm_up(lab: Lab) -> None:
@@ -13,7 +14,8 @@ def warm_up(lab: Lab) -> None:
     if set(options.scenarios) <= WITHOUT_BROKER:
         return
     progress("warming up")
-    drain.trial(lab, systems.ALL["bare"], options.backlog // 2 + 1)
+    for _ in range(BROKER_ROUNDS):
+        drain.trial(lab, systems.ALL["bare"], options.backlog)
     racing = {"drain", "latency", "orders"} & set(options.scenarios)
     if racing and any(name.startswith("debezium") for name in options.systems):
         # Both variants run the same code in the same JVM.
