@@ -1,6 +1,7 @@
 /*
  * The handlers of a run share one subtransaction, since thousands would slow every session's snapshots.
  * After an error the run is repeated up to the culprit, which is held, and the next run starts behind it.
+ * If a call with several messages fails, the run is first repeated with those one at a time.
  */
 #include "compat.h"
 
@@ -56,6 +57,9 @@ typedef struct Run
 	int next;
 	int limit;
 	ErrorData *error; /* of the arrival at the limit */
+	int must_reach;	  /* however long that takes */
+	int singly_from;
+	int in_call; /* arrivals from `next` on, during a call with an array */
 } Run;
 
 static Batch batch;
@@ -90,12 +94,10 @@ note_failure(Arrival *arrival, ErrorData *error)
 	batch.any_failed = true;
 }
 
-/* A repetition must reach the culprit, however long that takes. */
 static bool
 goes_on(const Run *run, Millis longest)
 {
-	return run->next < run->limit &&
-		   (timer_now < batch.began_at + longest || run->limit < list_length(batch.arrivals));
+	return run->next < run->limit && (timer_now < batch.began_at + longest || run->next < run->must_reach);
 }
 
 /* False if the arrival behind the chunk has to wait for its schema. */
@@ -118,11 +120,23 @@ fill_chunk(Chunk *chunk, Run *run, int most)
 }
 
 static void
-run_chunk(Chunk *chunk, Run *run, Claims *claims, Handler *handler)
+call_with_all(Chunk *chunk, Run *run, Handler *handler)
+{
+	Datum rows = chunk_as_array(chunk);
+
+	run->in_call = chunk->count;
+	if (rows != (Datum) 0)
+		handler_call(handler, rows, NULL);
+	run->in_call = 0;
+	run->next += chunk->count;
+	timer_tick();
+}
+
+static void
+call_with_each(Chunk *chunk, Run *run, Claims *claims, Handler *handler)
 {
 	int done = 0;
 
-	chunk_claim(chunk, claims);
 	/* The first runs even if reading has taken all the time. */
 	for (; done < chunk->count && (done == 0 || goes_on(run, LONGEST_BATCH_MS)); done++, run->next++)
 	{
@@ -152,8 +166,12 @@ run_handlers(void *argument)
 	while (!batch.lacks_schema && goes_on(run, run->next < ENOUGH_ARRIVALS ? LONGEST_BATCH_MS : ENOUGH_MS))
 	{
 		MemoryContextSwitchTo(batch.chunk_memory);
-		batch.lacks_schema = !fill_chunk(&chunk, run, most);
-		run_chunk(&chunk, run, claims, &handler);
+		batch.lacks_schema = !fill_chunk(&chunk, run, Min(most, Max(1, run->singly_from - run->next)));
+		chunk_claim(&chunk, claims);
+		if (handler.takes_array)
+			call_with_all(&chunk, run, &handler);
+		else
+			call_with_each(&chunk, run, claims, &handler);
 		most = Min(2 * most, CHUNK_MOST_ARRIVALS);
 		MemoryContextSwitchTo(batch.run_memory);
 		MemoryContextReset(batch.chunk_memory);
@@ -172,29 +190,47 @@ is_own_fault(const ErrorData *error, int culprit)
 		   (category != ERRCODE_TRANSACTION_ROLLBACK && category != ERRCODE_INSUFFICIENT_RESOURCES);
 }
 
+static void
+plan_repetition(Run *run, ErrorData *error)
+{
+	if (run->in_call > 1)
+	{
+		run->limit = run->next + run->in_call;
+		run->singly_from = run->next;
+		run->must_reach = run->next + 1;
+		run->error = NULL;
+	}
+	else
+	{
+		/* An error in tidying up, or a late cancel, falls to the last handler. */
+		int last = Min(run->next, run->limit - 1);
+		const Arrival *culprit = list_nth(batch.arrivals, last);
+
+		if (culprit->blocked || culprit->discarded)
+			ReThrowError(error);
+		run->must_reach = run->limit = last;
+		run->error = is_own_fault(error, last) ? error : NULL;
+	}
+	run->in_call = 0;
+	run->next = batch.passed;
+}
+
 /* True if it has passed a message that failed, behind which another run can go on. */
 static bool
 run_up_to_first_error(void)
 {
-	Run run = {.next = batch.passed, .limit = list_length(batch.arrivals)};
+	Run run = {.next = batch.passed, .limit = list_length(batch.arrivals), .singly_from = PG_INT32_MAX};
 
 	while (run.limit > batch.passed)
 	{
 		ErrorData *error = attempt(run_handlers, &run, is_any_error);
-		const Arrival *culprit;
 
 		handler_clean_up(error);
 		MemoryContextReset(batch.chunk_memory);
 		MemoryContextReset(batch.run_memory);
 		if (error == NULL)
 			break;
-		/* An error in tidying up, or a late cancel, falls to the last handler. */
-		run.limit = Min(run.next, run.limit - 1);
-		culprit = list_nth(batch.arrivals, run.limit);
-		if (culprit->blocked || culprit->discarded)
-			ReThrowError(error);
-		run.error = is_own_fault(error, run.limit) ? error : NULL;
-		run.next = batch.passed;
+		plan_repetition(&run, error);
 	}
 	batch.runs += run.next > batch.passed;
 	batch.passed = run.next;

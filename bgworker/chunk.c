@@ -1,5 +1,7 @@
 #include "compat.h"
 
+#include "utils/array.h"
+
 #include "bgworker/chunk.h"
 #include "bgworker/writer_schemas.h"
 #include "store/attempt.h"
@@ -92,6 +94,21 @@ chunk_claim(Chunk *chunk, Claims *claims)
 	for (int i = 0; i < chunk->count; i++)
 		if (duplicates[i])
 			chunk->rows[i] = (Datum) 0;
+}
+
+Datum
+chunk_as_array(const Chunk *chunk)
+{
+	Datum rows[CHUNK_MOST_ARRIVALS];
+	int count = 0;
+
+	for (int i = 0; i < chunk->count; i++)
+		if (chunk->rows[i] != (Datum) 0)
+			rows[count++] = chunk->rows[i];
+	if (count == 0)
+		return (Datum) 0;
+	return PointerGetDatum(
+		construct_array(rows, count, chunk->row_type->tdtypeid, -1, false, TYPALIGN_DOUBLE));
 }
 
 Datum

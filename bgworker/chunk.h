@@ -28,6 +28,9 @@ extern bool chunk_add(Chunk *chunk, const Arrival *arrival);
 /* Duplicates lose their rows. */
 extern void chunk_claim(Chunk *chunk, Claims *claims);
 
+/* An outbox.message[] of the rows that get a call, or 0 if none does. */
+extern Datum chunk_as_array(const Chunk *chunk);
+
 /* An outbox.message with as much as is known, even of a record that cannot be read. */
 extern Datum chunk_describe(const Subscription *subscription, const Arrival *arrival, TupleDesc row_type);
 

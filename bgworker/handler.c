@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "commands/trigger.h"
 #include "storage/lock.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/portal.h"
 #include "utils/snapmgr.h"
@@ -60,6 +61,11 @@ pin_settings(const char *search_path, const char *lock_timeout)
 void
 handler_enter(Handler *handler, const Subscription *subscription, Oid function)
 {
+	Oid *arguments;
+	int argument_count;
+
+	get_func_signature(function, &arguments, &argument_count);
+	handler->takes_array = type_is_array(arguments[0]);
 	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
 
 	handler->timeout = subscription->timeout;
@@ -85,15 +91,17 @@ inherit_context(const Message *message)
 					context_is_traceparent(traceparent) ? traceparent : "");
 }
 
+/* `message` is NULL for an array. */
 void
-handler_call(Handler *handler, Datum row, const Message *message)
+handler_call(Handler *handler, Datum argument, const Message *message)
 {
 	LOCAL_FCINFO(call, 1);
 	int settings_level = NewGUCNestLevel();
 
-	inherit_context(message);
+	if (message != NULL)
+		inherit_context(message);
 	InitFunctionCallInfoData(*call, &handler->function, 1, InvalidOid, NULL, NULL);
-	call->args[0] = (NullableDatum){row, false};
+	call->args[0] = (NullableDatum){argument, false};
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 

@@ -8,6 +8,7 @@
 typedef struct Handler
 {
 	FmgrInfo function;
+	bool takes_array;
 	int timeout; /* milliseconds */
 	Oid worker;
 	int worker_security;
@@ -17,7 +18,7 @@ extern void handler_prepare_process(void);
 
 /* Call these inside a subtransaction, whose abort does what handler_leave() would have done. */
 extern void handler_enter(Handler *handler, const Subscription *subscription, Oid function);
-extern void handler_call(Handler *handler, Datum row, const Message *message);
+extern void handler_call(Handler *handler, Datum argument, const Message *message);
 extern void handler_leave(Handler *handler);
 
 /* Call it after that subtransaction, with its error or NULL. */

@@ -171,7 +171,8 @@ CREATE TABLE outbox.subscribers (
     paused         boolean NOT NULL,
     origin         bigint NOT NULL,
     changed_at     timestamptz NOT NULL,
-    handler_owner  name NOT NULL
+    handler_owner  name NOT NULL,
+    takes_array    boolean NOT NULL
 ) USING heap;
 COMMENT ON TABLE outbox.subscribers IS 'Internal: what outbox.subscribe() has set. Each batch locks its row';
 

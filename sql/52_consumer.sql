@@ -51,16 +51,19 @@ SELECT pg_extension_config_dump('outbox.offsets', '');
 SELECT pg_extension_config_dump('outbox.held', '');
 
 CREATE VIEW outbox._handlers AS
-    SELECT p.oid, n.nspname AS handler_schema, p.proname AS handler_name, p.pronamespace, p.proowner
+    SELECT p.oid, n.nspname AS handler_schema, p.proname AS handler_name, p.pronamespace, p.proowner,
+           p.proargtypes[0] <> 'outbox.message'::regtype AS takes_array
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-    WHERE p.proargtypes = ('outbox.message'::regtype::oid::text)::oidvector AND p.prokind = 'f' AND NOT p.proretset
+    WHERE p.pronargs = 1 AND p.proargtypes[0] IN ('outbox.message'::regtype, 'outbox.message[]'::regtype)
+      AND p.provariadic = 0 AND p.prokind = 'f' AND NOT p.proretset
       AND p.prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype, 'internal'::regtype);
 COMMENT ON VIEW outbox._handlers IS 'Internal: the functions that can be handlers';
 
 CREATE VIEW outbox._subscribers AS
     SELECT s.*, h.oid AS handler, format('outbox-%s-%s', current_database(), name) AS consumer_group,
            CASE WHEN h.oid IS NULL THEN
-                    format('function %I.%I(outbox.message) does not exist', s.handler_schema, s.handler_name)
+                    format('function %I.%I(outbox.message%s) does not exist', s.handler_schema, s.handler_name,
+                           CASE WHEN takes_array THEN '[]' END)
                 WHEN NOT EXISTS (SELECT FROM pg_authid r WHERE r.oid = h.proowner
                                  AND (r.rolsuper OR r.rolname = handler_owner OR r.oid = owner::oid)) THEN
                     format('its handler now belongs to role %s; subscribe again to trust it', h.proowner::regrole)
@@ -74,7 +77,7 @@ CREATE VIEW outbox._subscribers AS
                           AND outbox._matches(topic, a.topics))) THEN
                     format('role %s may not consume all of its topics', owner)
            END AS problem
-    FROM outbox.subscribers s LEFT JOIN outbox._handlers h USING (handler_schema, handler_name);
+    FROM outbox.subscribers s LEFT JOIN outbox._handlers h USING (handler_schema, handler_name, takes_array);
 COMMENT ON VIEW outbox._subscribers IS 'Internal: each subscription with its handler, or why that cannot run';
 
 -- A parallel restore can load a subscription before the cursors that mark the copy, hence the origin.

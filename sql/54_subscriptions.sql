@@ -69,7 +69,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'max_attempts must be at least 1';
     ELSIF h.oid IS NULL OR h.pronamespace = pg_my_temp_schema() OR pg_is_other_temp_schema(h.pronamespace) THEN
         RAISE invalid_function_definition USING MESSAGE = format('%s cannot be a handler', handler),
-            DETAIL = 'A handler is a function that takes one outbox.message, returns no set, and is not temporary.';
+            DETAIL = 'A handler is a function that takes one outbox.message or an array of them, returns no set, and is not temporary.';
     END IF;
     -- A dump leaves out the subscriptions of dropped roles, but not their rows.
     DELETE FROM outbox.offsets WHERE subscription = new_name AND subscription NOT IN (SELECT name FROM outbox.subscribers);
@@ -77,12 +77,12 @@ BEGIN
     INSERT INTO outbox.subscribers AS s
     VALUES (new_name, ARRAY(SELECT DISTINCT unnest(new_topics) ORDER BY 1), h.handler_schema, h.handler_name, caller,
             callers_path, new_timeout, new_max_attempts, new_avro, new_paused, outbox._origin(), clock_timestamp(),
-            pg_get_userbyid(h.proowner))
+            pg_get_userbyid(h.proowner), h.takes_array)
     ON CONFLICT (name) DO UPDATE
         SET (topics, handler_schema, handler_name, owner, search_path, timeout, max_attempts, avro, paused, changed_at,
-             handler_owner)
+             handler_owner, takes_array)
           = (excluded.topics, h.handler_schema, h.handler_name, caller, callers_path, new_timeout, new_max_attempts,
-             new_avro, new_paused, excluded.changed_at, excluded.handler_owner)
+             new_avro, new_paused, excluded.changed_at, excluded.handler_owner, h.takes_array)
         WHERE s.owner::oid = caller;
     IF NOT FOUND THEN
         -- Even for a superuser, with whose rights that role's handler would then run.

@@ -17,7 +17,7 @@ from harness.database import Database
 from harness.postgres import Connection
 
 MEASURE = "Consuming a backlog"
-SUBJECT = "subscription"
+ONE_BY_ONE = "subscription, one by one"
 BATCH = 1000
 BACKLOG_SHARE = 0.2
 PATIENCE = 300  # seconds
@@ -27,6 +27,11 @@ HANDLER = """
     CREATE FUNCTION receive(m outbox.message) RETURNS void LANGUAGE plpgsql AS $$
     BEGIN
         INSERT INTO received VALUES (m.id, m.key, m.payload);
+    END $$"""
+ARRAY_HANDLER = """
+    CREATE FUNCTION receive(ms outbox.message[]) RETURNS void LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO received SELECT id, key, payload FROM unnest(ms);
     END $$"""
 
 Row = tuple[str, ...]
@@ -67,11 +72,11 @@ def application(write: Writer, lab: Lab, database: Database, events: Events) -> 
         return _rate(first, events)
 
 
-def subscription(lab: Lab, database: Database, events: Events) -> float:
+def subscription(handler: str, lab: Lab, database: Database, events: Events) -> float:
     def done() -> int:
         return int(database.value("SELECT coalesce(sum(greatest(next_offset, 0)), 0) FROM outbox.offsets"))
 
-    database.sql(HANDLER)
+    database.sql(handler)
     database.sql("SELECT outbox.subscribe('bench', ARRAY[%s], 'receive')", [events.topic])
     first: tuple[float, int] | None = None
     deadline = time.monotonic() + PATIENCE
@@ -91,7 +96,8 @@ def _rate(first: tuple[float, int] | None, events: Events) -> float:
 
 
 CONSUMERS: dict[str, Callable[[Lab, Database, Events], float]] = {
-    SUBJECT: subscription,
+    "subscription, arrays": partial(subscription, ARRAY_HANDLER),
+    ONE_BY_ONE: partial(subscription, HANDLER),
     "application, arrays": partial(application, write_arrays),
     "application, pipelined": partial(application, write_pipelined),
 }
@@ -120,8 +126,8 @@ def run(lab: Lab, report: Report) -> None:
             for name in CONSUMERS:
                 report.add(MEASURE, name, trial(lab, name, events), RATE, f"{events.count:,} events")
     rates = report.medians(MEASURE)
-    own = rates.pop(SUBJECT)
-    best = max(rates, key=rates.__getitem__)
-    report.targets.append(
-        Target(f"Subscription against the best peer, {best}", own / rates[best], "x", at_least=2)
-    )
+    best = max((name for name in rates if name.startswith("application")), key=rates.__getitem__)
+    for name in (name for name in rates if name.startswith("subscription")):
+        report.targets.append(
+            Target(f"{name.capitalize()} against {best}", rates[name] / rates[best], "x", at_least=2)
+        )

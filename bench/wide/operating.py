@@ -104,7 +104,7 @@ CASES = [
         "subscription",
         20_000,
         "event",
-        partial(_consuming, subscription.SUBJECT),
+        partial(_consuming, subscription.ONE_BY_ONE),
         APPLICATION,
         partial(_consuming, APPLICATION),
     ),
