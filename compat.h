@@ -84,14 +84,6 @@ compat_request_shmem(void (*request)(void))
 #include "varatt.h"
 #endif
 
-#if PG_VERSION_NUM < 160000
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the server's name */
-#define _bt_search(index, table, key, buffer, access) _bt_search(index, key, buffer, access, NULL)
-#elif PG_VERSION_NUM < 170000
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the server's name */
-#define _bt_search(index, table, key, buffer, access) _bt_search(index, table, key, buffer, access, NULL)
-#endif
-
 #if PG_VERSION_NUM < 170000
 #define MyProcNumber (MyProc->pgprocno)
 #define CreateWaitEventSet(owner, events) CreateWaitEventSet(TopMemoryContext, events)

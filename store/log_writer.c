@@ -9,7 +9,6 @@
 #include "utils/snapmgr.h"
 
 #include "store/log_writer.h"
-#include "store/position_index.h"
 #include "store/row_scan.h"
 #include "store/shared.h"
 #include "store/tickets.h"
@@ -17,11 +16,9 @@
 struct LogWriter
 {
 	Relation table;
-	Relation by_position;
-	EState *executor; /* NULL unless an operator has added an index */
+	EState *executor;
 	ResultRelInfo *target;
 	BulkInsertState bulk;
-	MemoryContext batch_memory;
 	TupleTableSlot *slots[LOG_WRITER_BATCH];
 	int slot_count;
 	int64 next_position;
@@ -69,46 +66,6 @@ choose_segment(const Catalog *catalog, bool preparing)
 	return catalog->open_segment;
 }
 
-static void
-open_indexes(LogWriter *writer)
-{
-	Oid by_position = catalog_table(catalog_get(), writer->segment)->by_position;
-
-	writer->by_position = index_open(by_position, RowExclusiveLock);
-	if (list_length(RelationGetIndexList(writer->table)) == 1)
-		return;
-	writer->executor = CreateExecutorState();
-	writer->target = makeNode(ResultRelInfo);
-	InitResultRelInfo(writer->target, writer->table, 0, NULL, 0);
-	ExecOpenIndices(writer->target, false);
-	/* The executor serves only the others. */
-	for (int i = 0; i < writer->target->ri_NumIndices; i++)
-		if (RelationGetRelid(writer->target->ri_IndexRelationDescs[i]) == by_position)
-			writer->target->ri_IndexRelationInfo[i]->ii_ReadyForInserts = false;
-}
-
-static void
-insert_into_indexes(LogWriter *writer, int count)
-{
-	position_index_insert(writer->by_position, writer->table, writer->slots, count, writer->next_position);
-	if (writer->executor == NULL)
-		return;
-	for (int i = 0; i < count; i++)
-		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL,
-							  false);
-	ResetPerTupleExprContext(writer->executor);
-}
-
-static void
-close_indexes(LogWriter *writer)
-{
-	index_close(writer->by_position, NoLock);
-	if (writer->executor == NULL)
-		return;
-	ExecCloseIndices(writer->target);
-	FreeExecutorState(writer->executor);
-}
-
 LogWriter *
 log_writer_open(int64 count, bool preparing)
 {
@@ -118,9 +75,10 @@ log_writer_open(int64 count, bool preparing)
 	writer->origin = catalog->origin;
 	writer->segment = choose_segment(catalog, preparing);
 	writer->table = table_open(catalog_table(catalog, writer->segment)->table, RowExclusiveLock);
-	open_indexes(writer);
-	writer->batch_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "outbox batch", ALLOCSET_DEFAULT_SIZES);
+	writer->executor = CreateExecutorState();
+	writer->target = makeNode(ResultRelInfo);
+	InitResultRelInfo(writer->target, writer->table, 0, NULL, 0);
+	ExecOpenIndices(writer->target, false);
 	if (count > LOG_WRITER_BATCH)
 		writer->bulk = GetBulkInsertState();
 
@@ -145,18 +103,20 @@ log_writer_append(LogWriter *writer, HeapTupleData *tuples, int count)
 			MakeSingleTupleTableSlot(catalog_get()->columns, &TTSOpsHeapTuple);
 	for (int i = 0; i < count; i++)
 	{
-		event_row_place(&tuples[i], writer->next_position + i, writer->origin, writer->segment);
+		event_row_place(&tuples[i], writer->next_position++, writer->origin, writer->segment);
 		ExecStoreHeapTuple(&tuples[i], writer->slots[i], false);
 	}
 
-	caller = MemoryContextSwitchTo(writer->batch_memory);
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->executor));
 	table_multi_insert(writer->table, writer->slots, count, GetCurrentCommandId(true), 0, writer->bulk);
-	insert_into_indexes(writer, count);
 	for (int i = 0; i < count; i++)
+	{
+		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL,
+							  false);
 		ExecClearTuple(writer->slots[i]);
-	writer->next_position += count;
+	}
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(writer->batch_memory);
+	ResetPerTupleExprContext(writer->executor);
 }
 
 void
@@ -166,6 +126,7 @@ log_writer_close(LogWriter *writer)
 		UnlockDatabaseObject(RelationRelationId, writer->turn, 0, ExclusiveLock);
 	if (writer->bulk != NULL)
 		FreeBulkInsertState(writer->bulk);
-	close_indexes(writer);
+	ExecCloseIndices(writer->target);
+	FreeExecutorState(writer->executor);
 	table_close(writer->table, NoLock);
 }
