@@ -105,6 +105,7 @@ forget_all(const Catalog *catalog)
 		cache.memory = AllocSetContextCreate(CacheMemoryContext, "outbox access", ALLOCSET_SMALL_SIZES);
 		CacheRegisterSyscacheCallback(AUTHOID, on_roles_changed, 0);
 		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, on_roles_changed, 0);
+		CacheRegisterSyscacheCallback(DATABASEOID, on_roles_changed, 0); /* for pg_database_owner */
 	}
 	cache.last = NULL;
 	MemoryContextReset(cache.memory);

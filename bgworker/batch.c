@@ -6,6 +6,7 @@
 #include "compat.h"
 
 #include "catalog/pg_type.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -18,6 +19,7 @@
 #include "bgworker/tenancy.h"
 #include "bgworker/writer_schemas.h"
 #include "store/attempt.h"
+#include "store/catalog.h"
 #include "store/sql.h"
 
 /* Handlers keep their locks until the commit. */
@@ -300,6 +302,8 @@ run(bool any_held)
 	batch.run_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox run", ALLOCSET_DEFAULT_SIZES);
 	batch.chunk_memory = AllocSetContextCreate(CurrentMemoryContext, "outbox chunk", CHUNK_MEMORY,
 											   CHUNK_MEMORY, ALLOCSET_DEFAULT_MAXSIZE);
+	/* Here, where a wait for it is no message's fault. */
+	LockRelationOid(catalog_relation("claims"), RowExclusiveLock);
 	run_until_deadline();
 	batch.is_cut_short = batch.passed < list_length(batch.arrivals);
 	store_outcomes();

@@ -5,7 +5,7 @@ CREATE FUNCTION outbox._has_pages(segment regclass) RETURNS boolean
 COMMENT ON FUNCTION outbox._has_pages IS 'Internal: whether a segment was written since it was last emptied';
 
 CREATE FUNCTION outbox._turn_ring() RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
     retention interval := current_setting('outbox.retention');
     ring outbox.cursors;

@@ -37,7 +37,8 @@ COMMENT ON FUNCTION outbox.claim_version IS 'True if this version of the aggrega
 
 -- An index on claimed_at would cost every claim more than eight sweeps in each retention do.
 CREATE FUNCTION outbox._expire_claims() RETURNS boolean
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_tidscan = on SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_tidscan = on SET enable_seqscan = off
+    SET timezone = 'UTC' AS $$
 DECLARE
     most_pages constant integer := 64;
     most_claims constant integer := 1000;

@@ -161,7 +161,8 @@ BEGIN
     SET state = 'discarded', next_attempt_at = now(), error_code = NULL, last_error = NULL, size = 0,
         message = (NULL, of_topic, (message).partition, (message)."offset", NULL, NULL, NULL, NULL, NULL, NULL, NULL),
         record_key = NULL, record_value = NULL, record_headers = '{}'
-    WHERE record_key = ANY (key_bytes) AND (message).topic = of_topic AND (message).key = of_key;
+    WHERE record_key = ANY (key_bytes) AND (message).topic = of_topic
+      AND coalesce((message).key = of_key, true); -- NULL if the record could not be read
     GET DIAGNOSTICS erased = ROW_COUNT;
     RETURN erased;
 END $$;

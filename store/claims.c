@@ -4,8 +4,10 @@
  */
 #include "compat.h"
 
+#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/pg_publication.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -66,12 +68,12 @@ is_found_by_search(Claims *claims, TupleTableSlot *row)
 	return found;
 }
 
-bool
-claims_take(Claims *claims, Datum key)
+static bool
+take_alone(Claims *claims, int number, Datum key)
 {
 	for (;;)
 	{
-		TupleTableSlot *row = fill_row(claims, 0, key);
+		TupleTableSlot *row = fill_row(claims, number, key);
 
 		if (is_found_by_search(claims, row))
 			return false;
@@ -82,6 +84,29 @@ claims_take(Claims *claims, Datum key)
 	}
 }
 
+bool
+claims_take(Claims *claims, Datum key)
+{
+	return take_alone(claims, 0, key);
+}
+
+static bool
+may_be_replicated(const Claims *claims)
+{
+	Relation publications;
+	SysScanDesc scan;
+	bool any;
+
+	if (!RelationIsLogicallyLogged(claims->table.relation))
+		return false;
+	publications = table_open(PublicationRelationId, AccessShareLock);
+	scan = systable_beginscan(publications, InvalidOid, false, NULL, 0, NULL);
+	any = HeapTupleIsValid(systable_getnext(scan));
+	systable_endscan(scan);
+	table_close(publications, AccessShareLock);
+	return any;
+}
+
 static void
 take_back(Claims *claims, int number)
 {
@@ -90,13 +115,12 @@ take_back(Claims *claims, int number)
 	claims->stored[number] = false;
 }
 
-void
-claims_take_all(Claims *claims, const Datum *keys, int count, bool *duplicates)
+static void
+take_together(Claims *claims, const Datum *keys, int count, bool *duplicates)
 {
 	TupleTableSlot *to_store[CLAIMS_MOST_AT_ONCE];
 	int store_count = 0;
 
-	claims->count = count;
 	for (int i = 0; i < count; i++)
 	{
 		duplicates[i] = keys[i] != NO_CLAIM_KEY && is_found_by_search(claims, fill_row(claims, i, keys[i]));
@@ -113,6 +137,23 @@ claims_take_all(Claims *claims, const Datum *keys, int count, bool *duplicates)
 		take_back(claims, i);
 		duplicates[i] = true;
 		searches_left = SEARCHES_AFTER_DUPLICATE;
+	}
+}
+
+/* A subscriber would get a duplicate's row before its deletion, and stop at it. */
+void
+claims_take_all(Claims *claims, const Datum *keys, int count, bool *duplicates)
+{
+	claims->count = count;
+	if (!may_be_replicated(claims))
+	{
+		take_together(claims, keys, count, duplicates);
+		return;
+	}
+	for (int i = 0; i < count; i++)
+	{
+		claims->stored[i] = keys[i] != NO_CLAIM_KEY && take_alone(claims, i, keys[i]);
+		duplicates[i] = keys[i] != NO_CLAIM_KEY && !claims->stored[i];
 	}
 }
 

@@ -267,3 +267,12 @@ def test_no_function_trusts_the_callers_search_path(db):
              AND (prosecdef OR lanname <> 'c')
              AND NOT coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false)"""
     )
+
+
+def test_the_rights_of_the_database_owner_end_with_the_ownership(db, login):
+    session = login(emit=["mine"])
+    db.sql("SELECT outbox.grant_access('pg_database_owner', 'emit', '{owned}')")
+    db.sql(f"ALTER DATABASE {db.name} OWNER TO {db.name}_user")
+    assert allowed(session, "SELECT outbox.emit('owned', 'x')")
+    db.sql(f"ALTER DATABASE {db.name} OWNER TO CURRENT_USER")
+    assert not allowed(session, "SELECT outbox.emit('owned', 'x')")

@@ -183,3 +183,17 @@ def test_a_sweep_goes_in_small_steps_and_is_not_repeated_early(db):
         db.sql("UPDATE outbox.sweep SET began_at = now() - %s::interval", [age])
         db.sql(step)
         assert db.value("SELECT count(*) FROM outbox.claims") == left
+
+
+def test_a_change_of_clocks_does_not_shorten_the_retention(db):
+    day = "extract(doy FROM now() + interval '{} days') - 1"
+    zone = db.value(f"SELECT format('AAA0BBB,%s,%s', {day.format(-3)}, {day.format(100)})")
+    db.sql("SELECT outbox.claim('1', 'h'), outbox.claim('2', 'h')")
+    with db.connect() as session, session.transaction():
+        session.execute("SELECT set_config('timezone', %s, true)", [zone])
+        session.execute("UPDATE outbox.claims SET claimed_at = now() - interval '167.5 hours'")
+        session.execute("UPDATE outbox.sweep SET next_page = 0; SELECT outbox._expire_claims()")
+        assert session.execute("SELECT now() - '7d'::interval > now() - '168h'::interval").fetchone() == (
+            True,
+        )
+        assert session.execute("SELECT count(*) FROM outbox.claims").fetchone() == (2,)

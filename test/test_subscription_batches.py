@@ -3,6 +3,7 @@
 import random
 
 from harness.subscriber import RECORDER, produce, subscribe, wait_for_payloads, wait_for_rows
+from harness.waiting import wait_for
 
 
 def test_each_id_is_handled_once_wherever_its_duplicates_lie(db, kafka, topic):
@@ -44,3 +45,16 @@ def test_an_id_is_claimed_for_one_topic_and_source(db, kafka, topic):
     db.sql("SELECT outbox.subscribe('s', %s, 'remember')", [names])
     wait_for_rows(db, "SELECT sum(next_offset) FROM outbox.offsets WHERE partition = 0", [(10,)])
     assert db.sql("SELECT payload, count(*) FROM seen GROUP BY 1 ORDER BY 1") == [(0, 2), (1, 2), (2, 2)]
+
+
+def test_a_lock_on_the_claims_spends_no_attempt(db, kafka, topic):
+    name = topic()
+    subscribe(db, name, ", max_attempts => 1")
+    waits = """SELECT max(waitstart) FROM pg_locks JOIN outbox.subscriptions USING (pid)
+               WHERE relation = 'outbox.claims'::regclass"""
+    with db.connect() as session, session.transaction():
+        session.execute("LOCK outbox.claims")
+        produce(kafka, name, [{"value": str(n), "headers": {"eventId": str(n)}} for n in range(2)])
+        first = wait_for(lambda: db.value(waits))
+        wait_for(lambda: db.value(waits) not in (None, first), what="the first wait to time out")
+    wait_for_payloads(db, [0, 1])

@@ -110,12 +110,14 @@ def test_a_forwarded_id_makes_no_duplicate(db, topic):
     wait_for_payloads(db, [1, 2])
 
 
-def test_a_record_too_large_to_print_fails_and_can_be_discarded(db, kafka, topic):
+@pytest.mark.parametrize("removal", ["inbox_discard('s', id)", "erase(topic, 'k')"])
+def test_a_record_too_large_to_print_fails_and_can_be_removed(db, kafka, topic, removal):
     name = topic()
     subscribe(db, name, ", max_attempts => 1")
     huge = '{"data": [' + ",".join(["1e131071"] * 9000) + "]}"
     structured = {"content-type": "application/cloudevents+json"}
     produce(kafka, name, [{"key": "k", "value": huge, "headers": structured}, {"key": "k", "value": "2"}])
     wait_for_rows(db, "SELECT error_code, blocked_count FROM outbox.inbox_failures", [("54000", 1)])
-    db.sql("SELECT outbox.inbox_discard('s', id) FROM outbox.inbox_failures")
-    wait_for_payloads(db, [2])
+    db.sql(f"SELECT outbox.{removal} FROM outbox.inbox_failures")
+    wait_for_rows(db, "TABLE outbox.held", [])
+    wait_for_payloads(db, [] if removal.startswith("erase") else [2])
