@@ -90,6 +90,10 @@ housekeeping_count_backlog(bool stuck)
 	{
 		warn_at = FIRST_BACKLOG_WARNING;
 		tally_complete = false;
+		/* Its rows can now be parked while the cursor stands still. */
+		if (tally.id != 0)
+			backlog_store_tally(shared_own_database(), (Tally){0});
+		tally.id = 0;
 		return;
 	}
 	if (tally_complete && (demand == counted_demand || !timer_due(counted_at + COUNT_SPACING_MS)))

@@ -81,15 +81,19 @@ CREATE VIEW outbox.pending_events AS
 COMMENT ON VIEW outbox.pending_events IS 'Events on their way: status pending, retrying or blocked';
 
 -- Given a limit that it cannot see, the planner prefers the index's order whatever the statistics.
-CREATE VIEW outbox._in_trouble AS
-    SELECT position, topic, lane,
+CREATE VIEW outbox._followed AS
+    SELECT position, topic, lane, state,
            (SELECT count(*) FROM (
                 SELECT FROM outbox.parked p
-                WHERE (p.lane, p.position) > (t.lane, t.position) AND p.lane <= t.lane
-                  AND p.state NOT IN ('discarded', 'erased')
+                WHERE t.state NOT IN ('discarded', 'erased') AND p.state NOT IN ('discarded', 'erased')
+                  AND (p.lane, p.position) > (t.lane, t.position) AND p.lane <= t.lane
                 ORDER BY p.lane, p.position LIMIT (SELECT 1000)) counted) AS followers
-    FROM outbox.parked t WHERE state IN ('retrying', 'failed', 'discarded', 'erased');
-COMMENT ON VIEW outbox._in_trouble IS 'Internal: the rows that others may wait behind, with a count of up to 1000 of those';
+    FROM outbox.parked t;
+COMMENT ON VIEW outbox._followed IS 'Internal: parked rows, with a count of up to 1000 behind each';
+
+CREATE VIEW outbox._in_trouble AS
+    SELECT * FROM outbox._followed WHERE state IN ('retrying', 'failed', 'discarded', 'erased');
+COMMENT ON VIEW outbox._in_trouble IS 'Internal: the parked rows that others may wait behind';
 
 -- The lanes that are too long to count share what the others leave of their topic's total.
 CREATE VIEW outbox.failed_events AS
@@ -107,7 +111,7 @@ CREATE VIEW outbox.failed_events AS
            headers, correlation_id, traceparent, partition, schema_id, size, created_at,
            NULL::timestamptz AS published_at, attempts, last_error, next_attempt_at, changed_at AS failed_at,
            CASE WHEN holds_topic THEN (SELECT events FROM waiting w WHERE w.topic = f.topic)
-                ELSE coalesce((SELECT nullif(followers, 1000) FROM outbox._in_trouble i WHERE i.position = f.position),
+                ELSE coalesce((SELECT nullif(followers, 1000) FROM outbox._followed i WHERE i.position = f.position),
                               ((SELECT share FROM long_lanes) ->> topic)::bigint)
            END AS blocked_count
     FROM outbox._visible f
@@ -138,4 +142,4 @@ BEGIN
     END IF;
     RETURN QUERY SELECT * FROM outbox.events e WHERE e.id = find.id ORDER BY e.position LIMIT 1;
 END $$;
-COMMENT ON FUNCTION outbox.find IS 'The earliest stored event with this id, found without a scan if emit() made the id';
+COMMENT ON FUNCTION outbox.find IS 'A stored event with this id; the earliest, and without a scan, if emit() made the id';

@@ -19,7 +19,8 @@ CREATE FUNCTION outbox._extend_tally(of_tally bigint, reached bigint) RETURNS vo
     DELETE FROM outbox.tallies WHERE tally <> of_tally;
     INSERT INTO outbox.tallies AS t
     SELECT of_tally, topic, reached, count(*), sum(size), min(created_at) FROM outbox._unsent_in_ring
-    WHERE position > (SELECT coalesce(max(upto), 0) FROM outbox.tallies) AND position <= reached GROUP BY topic
+    WHERE position > (SELECT coalesce(max(upto), 0) FROM outbox.tallies WHERE tally = of_tally)
+      AND position <= reached GROUP BY topic
     ON CONFLICT (tally, topic) DO UPDATE
         SET upto = reached, events = t.events + excluded.events, bytes = t.bytes + excluded.bytes,
             oldest = least(t.oldest, excluded.oldest);

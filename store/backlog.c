@@ -50,6 +50,14 @@ count_rows(LogReader *reader, const Cursors *cursors, Tally *tally)
 	return false;
 }
 
+void
+backlog_store_tally(Database *database, Tally tally)
+{
+	SpinLockAcquire(&database->mutex);
+	database->tally = tally;
+	SpinLockRelease(&database->mutex);
+}
+
 /* For the relay. True once the tally has reached the horizon. */
 bool
 backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally *tally)
@@ -64,9 +72,7 @@ backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally
 	log_reader_open(&reader, snapshot, tally->upto, PG_INT64_MAX, horizon);
 	complete = count_rows(&reader, cursors, tally);
 	log_reader_close(&reader);
-	SpinLockAcquire(&database->mutex);
-	database->tally = *tally;
-	SpinLockRelease(&database->mutex);
+	backlog_store_tally(database, *tally);
 	return complete;
 }
 

@@ -13,6 +13,7 @@ typedef struct Backlog
 	TimestampTz oldest; /* valid if there are events */
 } Backlog;
 
+extern void backlog_store_tally(Database *database, Tally tally);
 extern bool backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally *tally);
 extern int64 backlog_current_tally(Snapshot snapshot);
 extern int64 backlog_first_unsent(Snapshot snapshot, int64 after, int64 upto);

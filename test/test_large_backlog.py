@@ -105,6 +105,22 @@ def test_blocked_count_of_long_lanes(db, topic, lengths, shown):
     assert rows_read_by(db, "TABLE outbox.topic_stats") < 10_000
 
 
+def test_failed_events_is_linear_in_failed_and_discarded_rows(db):
+    park = """
+        INSERT INTO outbox.parked (position, created_at, origin, segment, format, size, id, topic, state, lane)
+        SELECT n, now(), outbox._origin(), -2, 'b', 0, gen_random_uuid(), 't', %s, coalesce(%s, n)
+        FROM generate_series(%s::integer, %s) n"""
+    with db.connect() as session, session.transaction(force_rollback=True):
+        session.execute(park, ["blocked", 1, 2, 20_000])
+        session.execute("ANALYZE outbox.parked")
+        session.execute(park, ["failed", 1, 1, 1])
+        session.execute(park, ["failed", None, 20_001, 23_000])
+        session.execute(park, ["discarded", 2, 23_001, 26_000])
+        (before,) = session.execute(ROWS_READ).fetchone()
+        assert len(session.execute("SELECT blocked_count FROM outbox.failed_events").fetchall()) == 3001
+        assert session.execute(ROWS_READ).fetchone()[0] - before < 100_000
+
+
 def test_views_are_not_compiled(db):
     db.sql("SET jit_above_cost = 0")
     plans = [
