@@ -5,7 +5,7 @@ PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 top := $(dir $(lastword $(MAKEFILE_LIST)))
-folders = backend bgworker store format
+folders = backend $(patsubst $(top)%/,%,$(wildcard $(top)bgworker/*/)) store format
 
 EXTENSION = outbox
 MODULE_big = outbox

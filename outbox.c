@@ -5,7 +5,7 @@
 #include "backend/hints.h"
 #include "backend/planning.h"
 #include "backend/transaction.h"
-#include "bgworker/launcher.h"
+#include "bgworker/process/launcher.h"
 #include "store/catalog.h"
 #include "store/context.h"
 #include "store/settings.h"

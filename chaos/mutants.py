@@ -20,7 +20,7 @@ MUTANTS = {
     "no_slot_check": Mutant(
         "store/tickets.c", "horizon = Min(horizon, floor - 1);", "continue;", frozenset({"loss", "order"})
     ),
-    "no_fence": Mutant("bgworker/fence.c", "XLogFlush(required);", "", frozenset({"ghost"})),
+    "no_fence": Mutant("bgworker/relay/fence.c", "XLogFlush(required);", "", frozenset({"ghost"})),
 }
 
 

@@ -2,7 +2,7 @@
 
 #include "utils/builtins.h"
 
-#include "bgworker/small_file.h"
+#include "bgworker/kafka/small_file.h"
 #include "format/avro.h"
 #include "format/json_read.h"
 #include "format/message.h"

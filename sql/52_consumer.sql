@@ -1,6 +1,6 @@
 -- The tables of subscriptions, and what the consumer runs.
 
--- bgworker/arrival.h lists these attributes in the same order.
+-- bgworker/consumer/arrival.h lists these attributes in the same order.
 CREATE TYPE outbox.message AS (
     id text, topic text, partition integer, "offset" bigint, key text, event_type text,
     payload jsonb, payload_bytes bytea, headers jsonb, correlation_id text, created_at timestamptz);
@@ -165,7 +165,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._release_held IS 'Internal: removes held messages, and makes the next of each lane due';
 
--- bgworker/held.c lists these attributes in the same order.
+-- bgworker/consumer/held.c lists these attributes in the same order.
 CREATE TYPE outbox._holding AS (
     "position" bigint, lane bigint, message outbox.message, key bytea, value bytea, headers bytea[], code text, error text);
 COMMENT ON TYPE outbox._holding IS 'Internal: a message to hold, with its position if it is held already, and any error';

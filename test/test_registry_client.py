@@ -29,7 +29,7 @@ def order(*extra):
 def probe_db():
     with Cluster(preload=False) as server:
         library, build = server.directory / "probe.so", install.build_directory()
-        objects = [source.with_suffix(".o") for source in build.glob("*/*.c")]
+        objects = [source.with_suffix(".o") for source in build.glob("*/**/*.c")]
         subprocess.run(
             [
                 "gcc",

@@ -22,6 +22,7 @@ SOURCES = (
     "sql/**/*.sql",
     "*.[ch]",
     "*/*.[ch]",
+    "bgworker/*/*.[ch]",
     "test/sql/*",
     "test/specs/*.spec",
     "test/expected/*.out",

@@ -3,9 +3,9 @@
 
 #include "utils/builtins.h"
 
-#include "bgworker/client_config.h"
-#include "bgworker/registry.h"
-#include "bgworker/wakeup.h"
+#include "bgworker/kafka/client_config.h"
+#include "bgworker/process/wakeup.h"
+#include "bgworker/registry/registry.h"
 #include "store/settings.h"
 
 PG_MODULE_MAGIC;

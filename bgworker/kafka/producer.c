@@ -1,0 +1,382 @@
+#include "compat.h"
+
+#include "utils/memutils.h"
+
+#include "bgworker/kafka/client_config.h"
+#include "bgworker/kafka/client_security.h"
+#include "bgworker/kafka/producer.h"
+#include "bgworker/process/report.h"
+#include "bgworker/process/wakeup.h"
+
+/* Records that a retired producer still delivers meanwhile need not be sent twice. */
+#define RETIREMENT_MS 1000
+#define PURGE_SPACING_MS 5
+#define FIRST_REBUILD_DELAY_MS 25
+#define LONGEST_REBUILD_DELAY_MS 2000
+
+typedef struct Seat
+{
+	Producer *producer;
+	Millis rebuild_at;
+	Millis rebuild_delay;
+	char transactional_id[TRANSACTIONAL_ID_SIZE]; /* empty for none */
+} Seat;
+
+static ClientConfig *config;
+static Seat seats[PRODUCER_ROLES];
+static List *producers; /* retired ones too */
+
+static Producer *
+create_client(const ClientConfig *from, rd_kafka_type_t type, rd_kafka_conf_t *conf)
+{
+	static uint64 serial;
+	char error[ERROR_TEXT_SIZE];
+	MemoryContext caller;
+	Producer *producer;
+	rd_kafka_t *client;
+
+	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR |
+									   RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH);
+	client = rd_kafka_new(type, conf, error, sizeof(error));
+	if (client == NULL)
+	{
+		rd_kafka_conf_destroy(conf);
+		client_config_redact(from, error);
+		report_config_error(psprintf("librdkafka refuses outbox.kafka_config_file: %s", error));
+		return NULL;
+	}
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	producer = palloc(sizeof(Producer));
+	*producer = (Producer){.client = client, .events = rd_kafka_queue_get_main(client), .serial = ++serial};
+	producers = lappend(producers, producer);
+	MemoryContextSwitchTo(caller);
+	rd_kafka_queue_io_event_enable(producer->events, wakeup_descriptor(), "", 1);
+	/* An event that is already queued wakes nobody. */
+	timer_run_again();
+	return producer;
+}
+
+static Producer *
+create(const ClientConfig *from, ProducerRole role, const char *transactional_id)
+{
+	rd_kafka_conf_t *conf = client_config_build(from);
+	bool transactional = transactional_id[0] != '\0';
+	Producer *producer;
+
+	if (transactional)
+	{
+		rd_kafka_conf_set(conf, "transactional.id", transactional_id, NULL, 0);
+		rd_kafka_conf_set(conf, "transaction.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), NULL, 0);
+		/* librdkafka refuses a longer one than that. */
+		rd_kafka_conf_set(conf, "socket.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), NULL, 0);
+	}
+	else if (role == PRODUCER_FAST)
+		rd_kafka_conf_set(conf, "enable.gapless.guarantee", "true", NULL, 0);
+	producer = create_client(from, RD_KAFKA_PRODUCER, conf);
+	if (producer != NULL)
+	{
+		producer->role = role;
+		producer->transactional = transactional;
+	}
+	return producer;
+}
+
+/* A consumer that joins no group, and is polled and retired like a producer. NULL if none can be had. */
+Producer *
+producer_create_reader(const char *group, const char *const (*properties)[2], int count)
+{
+	rd_kafka_conf_t *conf;
+
+	if (config == NULL)
+		return NULL;
+	conf = client_config_build(config);
+	rd_kafka_conf_set(conf, "group.id", group, NULL, 0);
+	rd_kafka_conf_set(conf, "isolation.level", "read_committed", NULL, 0);
+	rd_kafka_conf_set(conf, "enable.auto.commit", "false", NULL, 0);
+	for (int i = 0; i < count; i++)
+		rd_kafka_conf_set(conf, properties[i][0], properties[i][1], NULL, 0);
+	return create_client(config, RD_KAFKA_CONSUMER, conf);
+}
+
+/* False, with the cause reported, for a bad file. */
+static bool
+load_config(ClientConfig **loaded)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile bool valid = true;
+
+	PG_TRY();
+	{
+		*loaded = client_config_load();
+	}
+	PG_CATCH();
+	{
+		const char *message;
+
+		MemoryContextSwitchTo(caller);
+		message = CopyErrorData()->message;
+		FlushErrorState();
+		report_config_error(message);
+		valid = false;
+	}
+	PG_END_TRY();
+	return valid;
+}
+
+static void
+adopt_config(ClientConfig *loaded, Producer *fast)
+{
+	ListCell *cell;
+
+	foreach(cell, producers)
+		if (lfirst(cell) != fast)
+			producer_retire(lfirst(cell));
+	if (config != NULL)
+		client_config_free(config);
+	config = loaded;
+	memset(seats, 0, sizeof(seats));
+	seats[PRODUCER_FAST].producer = fast;
+}
+
+/* Reads the settings and the file, and returns whether that replaced the clients. A bad file keeps them. */
+bool
+producer_configure(void)
+{
+	ClientConfig *loaded = NULL;
+	Producer *fast = NULL;
+
+	if (!load_config(&loaded))
+		return false;
+	if (loaded == NULL)
+	{
+		adopt_config(NULL, NULL);
+		report_config_error("outbox.bootstrap_servers is not set");
+		return true;
+	}
+	if (client_config_equal(config, loaded))
+		report_config_error(NULL);
+	else
+		fast = create(loaded, PRODUCER_FAST, "");
+	if (fast == NULL)
+	{
+		client_config_free(loaded);
+		return false;
+	}
+	adopt_config(loaded, fast);
+	report_config_error(NULL);
+	return true;
+}
+
+bool
+producer_is_configured(void)
+{
+	return config != NULL;
+}
+
+static void
+delay_rebuild(Seat *seat)
+{
+	seat->rebuild_at = timer_now + seat->rebuild_delay;
+	seat->rebuild_delay = Min(Max(2 * seat->rebuild_delay, FIRST_REBUILD_DELAY_MS), LONGEST_REBUILD_DELAY_MS);
+	timer_wake_at(seat->rebuild_at);
+}
+
+/* NULL while none can be had. */
+Producer *
+producer_get(ProducerRole role)
+{
+	Seat *seat = &seats[role];
+
+	if (seat->producer == NULL && config != NULL && timer_due(seat->rebuild_at))
+	{
+		seat->producer = create(config, role, seat->transactional_id);
+		if (seat->producer == NULL)
+			delay_rebuild(seat);
+	}
+	return seat->producer;
+}
+
+Producer *
+producer_get_transactional(ProducerRole role, const char *id)
+{
+	Seat *seat = &seats[role];
+
+	if (seat->producer != NULL && strcmp(seat->transactional_id, id) != 0)
+		producer_retire(seat->producer);
+	strlcpy(seat->transactional_id, id, sizeof(seat->transactional_id));
+	return producer_get(role);
+}
+
+/* NULL if the client refuses the name. */
+rd_kafka_topic_t *
+producer_topic(Producer *producer, const char *name, TopicHandle *cached)
+{
+	MemoryContext caller;
+
+	if (cached->serial == producer->serial)
+		return cached->handle;
+	cached->handle = rd_kafka_topic_new(producer->client, name, NULL);
+	if (cached->handle == NULL)
+		return NULL;
+	cached->serial = producer->serial;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	producer->topic_handles = lappend(producer->topic_handles, cached->handle);
+	MemoryContextSwitchTo(caller);
+	return cached->handle;
+}
+
+/* Its queue is not purged: a record in flight could then overtake one that awaits a retry. */
+void
+producer_retire(Producer *producer)
+{
+	Seat *seat = &seats[producer->role];
+
+	if (producer->retired)
+		return;
+	producer->retired = true;
+	producer->abandon_at = timer_now + (producer->transactional ? 0 : RETIREMENT_MS);
+	timer_run_again();
+	if (seat->producer != producer)
+		return;
+	seat->producer = NULL;
+	if (producer->answered)
+		seat->rebuild_delay = 0;
+	delay_rebuild(seat);
+}
+
+void
+producer_retire_all(bool abandon)
+{
+	ListCell *cell;
+
+	for (int role = 0; role < PRODUCER_ROLES; role++)
+		if (seats[role].producer != NULL)
+			producer_retire(seats[role].producer);
+	if (abandon)
+		foreach(cell, producers)
+			((Producer *) lfirst(cell))->abandon_at = timer_now;
+}
+
+static void
+handle_error(Producer *producer, rd_kafka_event_t *event, ClientErrorHandler on_error)
+{
+	rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+	char text[ERROR_TEXT_SIZE];
+
+	producer->halted |= rd_kafka_event_error_is_fatal(event);
+	if (producer->retired)
+		return;
+	strlcpy(text, rd_kafka_event_error_string(event), sizeof(text));
+	if (rd_kafka_event_error_is_fatal(event))
+	{
+		code = rd_kafka_fatal_error(producer->client, text, sizeof(text));
+		producer_retire(producer);
+	}
+	client_config_redact(config, text);
+	client_security_explain(text, sizeof(text));
+	on_error(code, text);
+}
+
+static void
+refresh_token(Producer *producer, ClientErrorHandler on_error)
+{
+	char error[ERROR_TEXT_SIZE];
+
+	if (!producer->retired && !client_config_refresh_token(config, producer->client, error, sizeof(error)))
+		on_error(RD_KAFKA_RESP_ERR__AUTHENTICATION, error);
+}
+
+/* Requests that fail after the halt go back into its queue, where they would wait for ever. */
+static void
+purge_if_halted(Producer *producer)
+{
+	if (!producer->halted || producer->flights == 0 || !timer_due(producer->purged_at + PURGE_SPACING_MS))
+		return;
+	rd_kafka_purge(producer->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING);
+	producer->purged_at = timer_now;
+	timer_wake_at(timer_now + PURGE_SPACING_MS);
+}
+
+static void
+poll_events(Producer *producer, DeliveryHandler on_delivery, ClientErrorHandler on_error)
+{
+	rd_kafka_event_t *event;
+
+	while ((event = rd_kafka_queue_poll(producer->events, 0)) != NULL)
+	{
+		const rd_kafka_message_t *message;
+
+		switch (rd_kafka_event_type(event))
+		{
+			case RD_KAFKA_EVENT_DR:
+				while ((message = rd_kafka_event_message_next(event)) != NULL)
+					on_delivery(message->_private, message->err);
+				break;
+			case RD_KAFKA_EVENT_ERROR:
+				handle_error(producer, event, on_error);
+				break;
+			case RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH:
+				refresh_token(producer, on_error);
+				break;
+			default:
+				break;
+		}
+		rd_kafka_event_destroy(event);
+	}
+	purge_if_halted(producer);
+}
+
+void
+producer_poll_all(DeliveryHandler on_delivery, ClientErrorHandler on_error)
+{
+	ListCell *cell;
+
+	foreach(cell, producers)
+		if (!producer_is_abandoned(lfirst(cell)))
+			poll_events(lfirst(cell), on_delivery, on_error);
+}
+
+static void *
+destroy_client(void *client)
+{
+	rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+	return NULL;
+}
+
+/* In a thread, since a client that is resolving a name takes as long as that does. */
+static bool
+destroy(Producer *producer)
+{
+	ListCell *cell;
+
+	producer->abandon_at = timer_now;
+	foreach(cell, producer->topic_handles)
+		rd_kafka_topic_destroy(lfirst(cell));
+	list_free(producer->topic_handles);
+	producer->topic_handles = NIL;
+	if (producer->events != NULL)
+	{
+		rd_kafka_queue_io_event_enable(producer->events, -1, NULL, 0);
+		rd_kafka_queue_destroy(producer->events);
+	}
+	producer->events = NULL;
+	return wakeup_start_thread(destroy_client, producer->client);
+}
+
+void
+producer_destroy_unused(void)
+{
+	ListCell *cell;
+
+	foreach(cell, producers)
+	{
+		Producer *producer = lfirst(cell);
+
+		if (producer->retired && producer->flights == 0 && producer->users == 0 && destroy(producer))
+		{
+			producers = foreach_delete_current(producers, cell);
+			pfree(producer);
+		}
+	}
+}

@@ -1,0 +1,69 @@
+#include "compat.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "pgstat.h"
+
+#include "bgworker/process/wakeup.h"
+
+static int pipe_ends[2];
+static WaitEventSet *events;
+
+void
+wakeup_open(void)
+{
+	if (pipe(pipe_ends) != 0 || !pg_set_noblock(pipe_ends[0]) || !pg_set_noblock(pipe_ends[1]))
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not create a pipe: %m"));
+	events = CreateWaitEventSet(NULL, 3);
+	AddWaitEventToSet(events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+	AddWaitEventToSet(events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+	AddWaitEventToSet(events, WL_SOCKET_READABLE, pipe_ends[0], NULL, NULL);
+}
+
+/* A byte written here wakes the relay. */
+int
+wakeup_descriptor(void)
+{
+	return pipe_ends[1];
+}
+
+void
+wakeup_from_thread(void)
+{
+	/* A full pipe wakes the relay as well. */
+	ssize_t written pg_attribute_unused() = write(pipe_ends[1], "", 1);
+}
+
+void
+wakeup_wait(long timeout)
+{
+	WaitEvent event;
+	char bytes[256];
+
+	if (WaitEventSetWait(events, timeout, &event, 1, PG_WAIT_EXTENSION) == 1 &&
+		(event.events & WL_SOCKET_READABLE))
+		while (read(pipe_ends[0], bytes, sizeof(bytes)) == sizeof(bytes))
+			;
+	ResetLatch(MyLatch);
+}
+
+/* With all signals blocked, since the server's handlers must run on the main thread. */
+bool
+wakeup_start_thread(void *(*work)(void *), void *argument)
+{
+	sigset_t all;
+	sigset_t own;
+	pthread_t thread;
+	bool started;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &own);
+	started = pthread_create(&thread, NULL, work, argument) == 0;
+	pthread_sigmask(SIG_SETMASK, &own, NULL);
+	if (started)
+		pthread_detach(thread);
+	return started;
+}
