@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/genam.h"
-#include "access/nbtree.h"
 #include "catalog/pg_database.h"
 #include "executor/executor.h"
 #include "funcapi.h"

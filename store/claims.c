@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/catalog.h"
 #include "catalog/pg_publication.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"

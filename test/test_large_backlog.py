@@ -107,7 +107,8 @@ def test_blocked_count_of_long_lanes(db, topic, lengths, shown):
 
 def test_failed_events_is_linear_in_failed_and_discarded_rows(db):
     park = """
-        INSERT INTO outbox.parked (position, created_at, origin, segment, format, size, id, topic, state, lane)
+        INSERT INTO outbox.parked
+            (position, created_at, origin, segment, format, size, id, topic, state, lane)
         SELECT n, now(), outbox._origin(), -2, 'b', 0, gen_random_uuid(), 't', %s, coalesce(%s, n)
         FROM generate_series(%s::integer, %s) n"""
     with db.connect() as session, session.transaction(force_rollback=True):
