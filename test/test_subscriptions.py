@@ -1,8 +1,10 @@
 """Each message takes effect once, in the order of its key, whatever the handler or Kafka does."""
 
+from contextlib import closing, suppress
+
 import psycopg
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from harness.subscriber import (
     RECORDER,
@@ -30,14 +32,15 @@ def test_duplicates_are_dropped_and_offsets_are_mirrored(db, kafka, topic, deliv
     wait_for_payloads(db, [1, 2])
     wait_for_rows(db, "SELECT state, lag FROM outbox.subscriptions", [("running", 0)])
 
-    group = ConsumerGroupTopicPartitions(db.value("SELECT consumer_group FROM outbox.subscriptions"))
+    # The admin client's call for this crashes when a new broker answers NOT_COORDINATOR.
+    group = db.value("SELECT consumer_group FROM outbox.subscriptions")
+    with closing(Consumer({"bootstrap.servers": kafka.bootstrap, "group.id": group})) as reader:
 
-    def mirrored():
-        [answer] = kafka.admin.list_consumer_group_offsets([group]).values()
-        # A new broker refuses while it loads its groups.
-        return not answer.exception() and [place.offset for place in answer.result().topic_partitions]
+        def mirrored():
+            with suppress(KafkaException):  # a new broker refuses while it loads its groups
+                return reader.committed([TopicPartition(name, 0)], timeout=5)[0].offset
 
-    wait_for(lambda: mirrored() == [kafka.count(name)], what="the group's offset")
+        wait_for(lambda: mirrored() == kafka.count(name), what="the group's offset")
 
 
 def test_an_aborted_kafka_transaction_is_not_handled(db, kafka, topic):
