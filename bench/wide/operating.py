@@ -39,6 +39,15 @@ def finding(name: str, condition: str) -> Case:
     return reading(name, own, 1, peer)
 
 
+def _find(lab: Lab, size: int) -> float:
+    with open_outbox(lab) as outbox:
+        outbox.store(Events("orders", size))
+        middle = "SELECT id FROM outbox.events ORDER BY position OFFSET %s LIMIT 1"
+        query, wanted = "SELECT id FROM outbox.find(%s)", outbox.database.value(middle, [size // 2])
+        require("outbox.find()", outbox.database.value(query, [wanted]), wanted)
+        return min(seconds(outbox.database.sql, query, [wanted]) for _ in range(3))
+
+
 def changing(name: str, action: str, check: str, per_call: bool) -> Case:
     timer = Sql(action, check, EMITTED, repeats=1, per_call=per_call)
     return Case(name, HISTORY, "event", timer, unit="call" if per_call else "")
@@ -83,6 +92,7 @@ APPLICATION = "application, arrays"
 LEFT = "SELECT count(*) = {} FROM outbox.pending_events"
 
 CASES = [
+    Case("find() by an id that emit made", HISTORY, "event", _find, unit="call"),
     finding("find by id", f"id = {ID.format(WANTED)}"),
     finding("find by correlation id", f"correlation_id = 'request-' || {WANTED}"),
     reading(
