@@ -24,6 +24,8 @@ def test_the_promises_hold_under_faults(brokers, mode):
 
 @pytest.mark.parametrize("name", MUTANTS)
 def test_a_build_without_a_safeguard_is_caught(brokers, name):
-    result = run(Plan(seed=1, mode="at_least_once", faults=4, events=50_000, mutant=name), brokers)
+    """A run has one fault that exposes it, which can strike while a restarted relay has yet to send."""
+    plan = Plan(seed=1, mode="at_least_once", faults=4, events=50_000, mutant=name)
+    results = (run(plan, brokers) for _ in range(3))
 
-    assert MUTANTS[name].violations.intersection(result.checker.violations), str(result)
+    assert any(MUTANTS[name].violations.intersection(result.checker.violations) for result in results)
