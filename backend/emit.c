@@ -92,7 +92,7 @@ checked_size(EventRow row)
 }
 
 /* The row's datums must be detoasted, and its topic checked and allowed. */
-void
+static void
 emit_row(EventRow row)
 {
 	if (RecoveryInProgress())

@@ -12,6 +12,5 @@ extern void emit_set_tombstone(EventRow row);
 extern void emit_set_number(EventRow row, Column column, NullableDatum argument, const char *name,
 							int32 least);
 extern void emit_new(EventRow row, Envelope otherwise);
-extern void emit_row(EventRow row);
 
 #endif

@@ -34,3 +34,9 @@ attempt(void (*step)(void *), void *argument, bool (*is_expected)(int sqlstate))
 		ReThrowError(error);
 	return error;
 }
+
+bool
+attempt_any_error(int sqlstate)
+{
+	return true;
+}

@@ -3,5 +3,6 @@
 #define OUTBOX_ATTEMPT_H
 
 extern ErrorData *attempt(void (*step)(void *), void *argument, bool (*is_expected)(int sqlstate));
+extern bool attempt_any_error(int sqlstate);
 
 #endif

@@ -67,12 +67,6 @@ typedef struct Run
 static Batch batch;
 
 static bool
-is_any_error(int sqlstate)
-{
-	return true;
-}
-
-static bool
 follows_failure(const Arrival *arrival)
 {
 	NullableDatum lane = batch.failed_lanes != NULL ? arrival_lane(arrival) : SQL_NULL;
@@ -225,7 +219,7 @@ run_up_to_first_error(void)
 
 	while (run.limit > batch.passed)
 	{
-		ErrorData *error = attempt(run_handlers, &run, is_any_error);
+		ErrorData *error = attempt(run_handlers, &run, attempt_any_error);
 
 		handler_clean_up(error);
 		MemoryContextReset(batch.chunk_memory);
