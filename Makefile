@@ -13,7 +13,7 @@ DATA_built := outbox--$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)
 DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/updates/*.sql))
 OBJS = outbox.o $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(folders:%=$(top)%/*.c))))
 PG_CPPFLAGS = -I$(top)
-PG_CFLAGS = -MMD -MP
+PG_CFLAGS = -std=gnu23 -Wno-declaration-after-statement -MMD -MP
 SHLIB_LINK = -Wl,--version-script=$(top)exports.map -lrdkafka -lcurl
 EXTRA_CLEAN = $(OBJS:.o=.d) test/output
 
@@ -28,7 +28,7 @@ ISOLATION_OPTS = $(REGRESS_OPTS)
 override with_llvm := no
 
 # These goals must work before PostgreSQL is installed, so they do without PGXS.
-self_contained = demo saga test test-versions chaos soak sanitize bench lint dist deb
+self_contained = demo saga test test-versions chaos soak sanitize fuzz bench lint dist deb
 ifneq ($(filter-out $(self_contained),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(PGXS),)
@@ -40,6 +40,13 @@ include $(PGXS)
 $(DATA_built): $(sort $(wildcard $(top)sql/*.sql))
 	cat $^ >$@
 
+# Asked as the first file is compiled, and not before: `sudo make install` may have another gcc on its path.
+c23_sample = 'constexpr int n = 0; [[nodiscard]] enum e : char { E } f(); void *p = nullptr;'
+knows_c23 = $(shell echo $(c23_sample) | $(CC) -std=gnu23 -include stdckdint.h -fsyntax-only -xc - 2>/dev/null && echo yes)
+require_c23 = $(if $(knows_c23),$(eval require_c23 =),$(error outbox is written in C23, which $(CC) \
+	cannot compile: install GCC 16, or set CC))
+$(OBJS): override CFLAGS += $(require_c23)
+
 # A build outside the source tree starts without the folders.
 $(OBJS): | object-folders
 .PHONY: object-folders
@@ -48,39 +55,44 @@ object-folders:
 endif
 
 python = PYTHONPATH=test .tools/venv/bin/python
+prepare = scripts/provision $1 && $(python) -m harness.install
 # Tests mostly wait, so this gains even on two cores.
 in_parallel = --numprocesses=3 --dist=loadfile
 
 .PHONY: $(self_contained)
 demo:
-	@scripts/provision demo
+	@$(call prepare,demo)
 	@BROKERS='$(BROKERS)' $(python) -m demo
 
 saga:
-	@scripts/provision test
+	@$(call prepare,test)
 	@$(python) -m examples.saga
 
 test:
-	@scripts/provision test
+	@$(call prepare,test)
 	@$(python) -m pytest $(or $(TESTS),$(in_parallel))
 
 test-versions:
 	@scripts/test-versions
 
 chaos:
-	@scripts/provision test
+	@$(call prepare,test)
 	@$(python) -m chaos $(CHAOS)
 
 soak:
-	@scripts/provision test
+	@$(call prepare,test)
 	@$(python) -m chaos.soak --minutes 20
 
 sanitize:
-	@scripts/provision test
+	@$(call prepare,test)
 	@scripts/sanitize $(or $(TESTS),$(in_parallel))
 
+fuzz:
+	@scripts/provision fuzz
+	@scripts/fuzz $(FUZZ)
+
 bench:
-	@scripts/provision bench
+	@$(call prepare,bench)
 	@$(python) -m bench $(BENCH)
 
 lint:

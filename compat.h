@@ -9,6 +9,7 @@
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "postmaster/autovacuum.h"
 #include "replication/walsender.h"
 #include "storage/ipc.h"
@@ -79,6 +80,9 @@ compat_request_shmem(void (*request)(void))
 #define ExecInsertIndexTuples(info, slot, estate, update, no_error, conflict, arbiters, summarizing)         \
 	ExecInsertIndexTuples(info, slot, estate, update, no_error, conflict, arbiters)
 #define object_ownercheck(class, database, role) pg_database_ownercheck(database, role)
+/* These headers declare a walker with empty parentheses, which in C23 means that it takes nothing. */
+#define raw_expression_tree_walker(node, walker, context)                                                    \
+	raw_expression_tree_walker(node, (bool (*)())(void (*)())(walker), context)
 #else
 #include "varatt.h"
 #endif

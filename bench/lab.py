@@ -91,7 +91,7 @@ class Lab:
         binary = self.directory / name
         if not binary.exists():
             sources = [str(CHECKOUT / "bench" / "systems" / f"{each}.c") for each in (name, "producer")]
-            flags = ["-O2", "-Wall", f"-I{pg_config('includedir')}", f"-L{pg_config('libdir')}"]
+            flags = ["-std=gnu23", "-O2", "-Wall", f"-I{pg_config('includedir')}", f"-L{pg_config('libdir')}"]
             subprocess.run(
                 ["cc", *flags, "-o", str(binary), *sources, "-lrdkafka", "-lm", *libraries], check=True
             )

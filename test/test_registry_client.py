@@ -33,6 +33,7 @@ def probe_db():
         subprocess.run(
             [
                 "gcc",
+                "-std=gnu23",
                 *("-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, f"-I{install.CHECKOUT}"),
                 *(f"-I{install.pg_config('includedir-server')}", *install.pg_config("cppflags").split()),
                 *(install.CHECKOUT / "test/harness/registry_probe.c", *filter(lambda o: o.exists(), objects)),

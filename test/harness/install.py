@@ -11,6 +11,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -123,15 +124,20 @@ def add_postgres(root: Path) -> Path:
     return programs
 
 
-@functools.cache
-def bindir() -> Path:
-    """The programs of an installation that has the extension, and lasts as long as this process."""
-    root, build = new_root(), build_directory()
+def _build(*arguments: str) -> subprocess.CompletedProcess[str]:
+    build = build_directory()
     build.mkdir(parents=True, exist_ok=True)
     with (build / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _link_sources(build)
-        result = make("install", f"DESTDIR={root}")
+        return make(*arguments)
+
+
+@functools.cache
+def bindir() -> Path:
+    """The programs of an installation that has the extension, and lasts as long as this process."""
+    root = new_root()
+    result = _build("install", f"DESTDIR={root}")
     if result.returncode != 0:
         raise RuntimeError(f"the extension does not build:\n{result.stdout}")
     return add_postgres(root)
@@ -143,3 +149,10 @@ def copy_installation(root: Path) -> Path:
     shutil.copytree(original, root, symlinks=True, dirs_exist_ok=True)
     _relocate(root, original)
     return _inside(root, pg_config("bindir"))
+
+
+# The make targets build first, so that a failure shows as the compiler's message and starts no server.
+if __name__ == "__main__":
+    built = _build()
+    sys.stderr.write(built.stdout)
+    sys.exit(built.returncode)
