@@ -17,7 +17,7 @@ COLUMNS = 3
 PANEL_HEIGHT, CASE_HEIGHT = 1.7, 0.2  # inches
 LOGARITHMIC = 100  # the ratio of the longest bar to the shortest from which the scale is
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def _label(value: float) -> str:

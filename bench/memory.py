@@ -21,7 +21,7 @@ class PeakMemory:
         self._done = threading.Event()
         self.megabytes = private_megabytes(pid)
 
-    def __enter__(self) -> "PeakMemory":
+    def __enter__(self) -> PeakMemory:
         executor = ThreadPoolExecutor(max_workers=1)
         self._sampling = executor.submit(self._sample)
         executor.shutdown(wait=False)

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from bench import scaling
 from bench.lab import Lab
@@ -65,7 +65,7 @@ class Report:
         self.failures: dict[str, str] = {}
         self._lab = lab
         self._environment = lab.describe()
-        self.path = lab.options.results / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}.json"
+        self.path = lab.options.results / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}.json"
         self._figures: dict[str, dict[str, Figure]] = {}
 
     @contextmanager

@@ -17,7 +17,7 @@ class Brokers(Kafka):
         self.proxy = Proxy({port: self._ports[node]["PROXIED"] for node, port in self._proxy_ports.items()})
         self.proxied = ",".join(f"{HOST}:{port}" for port in self._proxy_ports.values())
 
-    def __enter__(self) -> "Brokers":
+    def __enter__(self) -> Brokers:
         super().__enter__()
         return self
 

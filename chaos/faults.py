@@ -31,8 +31,8 @@ class Stage:
     chance: random.Random
 
 
-Fault = Callable[[Stage], bool]
-Outage = Callable[[Brokers, int], None]
+type Fault = Callable[[Stage], bool]
+type Outage = Callable[[Brokers, int], None]
 
 
 def relay_pid(db: Database, other_than: int | None = None) -> int:

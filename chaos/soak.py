@@ -21,7 +21,7 @@ MEMORY = "private memory (kB)"
 # From the second quarter to the last. The allocator keeps some memory, and the server some files.
 ALLOWED_GROWTH = {MEMORY: 4096, "threads": 0, "descriptors": 2}
 
-Sample = dict[str, int]
+type Sample = dict[str, int]
 
 
 def sample(pid: int) -> Sample:

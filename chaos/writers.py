@@ -40,7 +40,7 @@ class Load:
         self._pool = ThreadPoolExecutor(WRITERS)
         self._running: list[Future[None]] = []
 
-    def __enter__(self) -> "Load":
+    def __enter__(self) -> Load:
         self._running = [self._pool.submit(writer.run) for writer in self._writers]
         return self
 

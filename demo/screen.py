@@ -46,7 +46,7 @@ class Session:
         rows += [["" if value is None else str(value) for value in row] for row in cursor]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
-        _show("", "\n".join("  " + "  ".join(map(str.ljust, row, widths)) for row in rows), 0)
+        _show("", "\n".join("  " + "  ".join(map(str.ljust, row, widths, strict=False)) for row in rows), 0)
 
     def await_status(self, condition: str) -> None:
         query = f"SELECT FROM outbox.status WHERE {condition}"
@@ -70,7 +70,7 @@ class Watcher:
         )
         self._consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
 
-    def __enter__(self) -> "Watcher":
+    def __enter__(self) -> Watcher:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -133,7 +133,7 @@ def test_defaults_have_the_specifications_form(db):
         "text": "é\0\x01🙂",
         "raw": b"\0\xff",
         "money": Decimal("1.50"),
-        "at": dt.datetime(1970, 1, 1, 0, 0, 0, 1, dt.timezone.utc),
+        "at": dt.datetime(1970, 1, 1, 0, 0, 0, 1, dt.UTC),
         "choice": 0.5,
         "inner": {"n": 4, "m": {"é": 1}},
         "optional": None,
@@ -198,7 +198,7 @@ def test_reads_blocks_with_sizes(db):
     ["", "-c TimeZone=Asia/Kathmandu -c DateStyle=German -c bytea_output=escape -c extra_float_digits=-9"],
 )
 def test_rows_do_not_depend_on_the_session(db, settings):
-    at = dt.datetime(1901, 2, 3, 4, 5, 6, 789012, dt.timezone.utc)
+    at = dt.datetime(1901, 2, 3, 4, 5, 6, 789012, dt.UTC)
     columns = {
         "money": ("-1234.5::numeric", MONEY, Decimal("-1234.50")),
         "raw": (r"'\x005cff'::bytea", "bytes", b"\0\\\xff"),

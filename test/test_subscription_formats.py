@@ -1,7 +1,7 @@
 """A handler gets the same message from each envelope, and something sensible from any record."""
 
 import json
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 
@@ -62,7 +62,7 @@ def test_records_of_other_producers_are_all_delivered(db, kafka, topic):
     expected.append((f"{name}/0/{len(cases) + 1}", None, 5))
     wait_for_rows(db, "SELECT id, key, payload FROM seen ORDER BY n", expected)
     assert db.sql("SELECT created_at FROM seen ORDER BY n LIMIT 2") == [
-        (datetime.fromtimestamp(1, timezone.utc),),
+        (datetime.fromtimestamp(1, UTC),),
         (None,),
     ]
 

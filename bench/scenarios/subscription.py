@@ -34,8 +34,8 @@ ARRAY_HANDLER = """
         INSERT INTO received SELECT id, key, payload FROM unnest(ms);
     END $$"""
 
-Row = tuple[str, ...]
-Writer = Callable[[Connection, list[Row]], None]
+type Row = tuple[str, ...]
+type Writer = Callable[[Connection, list[Row]], None]
 
 
 def write_pipelined(session: Connection, rows: list[Row]) -> None:

@@ -22,7 +22,7 @@ def _measure(lab: Lab, case: Case) -> Scaling:
     result = Scaling(case.name, case.size, case.counts, case.unit or case.counts, costs, case.peer, peer_cost)
     # One disturbance must not raise the flag of a short case.
     if result.outgrows and time.monotonic() - began < SHORT:
-        result.costs = list(map(min, costs, _microseconds(lab, case.own, case.size)))
+        result.costs = list(map(min, costs, _microseconds(lab, case.own, case.size), strict=False))
     return result
 
 

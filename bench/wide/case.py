@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bench.lab import Lab
 from harness.database import Database
 
-Timer = Callable[[Lab, int], float]
+type Timer = Callable[[Lab, int], float]
 """Sets up for a size, does the work, checks the result, and returns the seconds for each unit."""
 
 

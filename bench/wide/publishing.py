@@ -18,7 +18,7 @@ from bench.wide.case import Case, require
 from bench.wide.storing import AVRO
 from harness.registry import RegistryDouble
 
-Wait = Callable[[], None]
+type Wait = Callable[[], None]
 
 BARE = "bare"
 SAMPLE_INTERVAL = 0.01  # seconds

@@ -2,9 +2,12 @@
 <!-- Pins Kafka Connect and Debezium, which the benchmark races against. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
-  <groupId>outbox</groupId>
+  <parent>
+    <groupId>outbox</groupId>
+    <artifactId>servers</artifactId>
+    <version>1</version>
+  </parent>
   <artifactId>connect</artifactId>
-  <version>1</version>
   <packaging>pom</packaging>
 
   <dependencies>
@@ -16,12 +19,7 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-postgres</artifactId>
-      <version>3.7.1.Final</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId>
-      <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
+      <version>3.8.0.Final</version>
     </dependency>
   </dependencies>
 </project>

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-Pair = tuple[Any, Any]
+type Pair = tuple[Any, Any]
 EPOCH = dt.datetime(1970, 1, 1)
 
 
@@ -113,7 +113,7 @@ class Samples:
             return {
                 "date": (at.date(), at.date().isoformat()),
                 "time": (at.time(), at.time().isoformat(timespec)),
-                "timestamp": (at.replace(tzinfo=dt.timezone.utc), at.isoformat("T", timespec) + "Z"),
+                "timestamp": (at.replace(tzinfo=dt.UTC), at.isoformat("T", timespec) + "Z"),
                 "local-timestamp": (at, at.isoformat("T", timespec)),
             }[kind]
 

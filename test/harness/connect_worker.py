@@ -37,7 +37,7 @@ class ConnectWorker:
             **(settings or {}),
         }
 
-    def __enter__(self) -> "ConnectWorker":
+    def __enter__(self) -> ConnectWorker:
         file = write_properties(self._directory / "connect.properties", self._settings)
         command = ("org.apache.kafka.connect.cli.ConnectStandalone", file)
         self._process = JavaProcess("connect", command, self._directory / "connect.log", self._flags)
@@ -75,7 +75,7 @@ class ConnectWorker:
         self._process.require_running()
         try:
             return bool(self._request("GET", "/health"))
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             return False
 
     def _request(self, method: str, path: str, body: object = None) -> Any:

@@ -8,7 +8,7 @@ from psycopg import sql
 from harness.postgres import SUPERUSER, Cluster, Connection, setting_name
 from harness.waiting import wait_for
 
-Parameters = Sequence[object] | Mapping[str, object] | None
+type Parameters = Sequence[object] | Mapping[str, object] | None
 
 
 class Database:

@@ -63,7 +63,7 @@ class Kafka:
         self._admin: AdminClient | None = None
         self.bootstrap = self.listener("PLAINTEXT")
 
-    def __enter__(self) -> "Kafka":
+    def __enter__(self) -> Kafka:
         self.directory = Path(tempfile.mkdtemp(prefix="outbox-kafka-"))
         try:
             self.directory.chmod(0o755)  # PostgreSQL reads the certificates

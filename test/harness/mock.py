@@ -37,7 +37,7 @@ class MockKafka:
         self.nodes = list(range(1, nodes + 1))
         self._library = ctypes.CDLL("librdkafka.so.1")
 
-    def __enter__(self) -> "MockKafka":
+    def __enter__(self) -> MockKafka:
         error = ctypes.create_string_buffer(512)
         conf = self._call("conf_new")
         # This handle only owns the cluster, and would warn that it has no brokers.

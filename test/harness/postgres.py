@@ -20,7 +20,7 @@ from harness import install
 from harness.java import listener_port
 from harness.waiting import wait_for
 
-Connection = psycopg.Connection[TupleRow]
+type Connection = psycopg.Connection[TupleRow]
 
 HOST = "127.0.0.1"
 SUPERUSER = "postgres"
@@ -71,7 +71,7 @@ class Cluster:
         self._postmaster: subprocess.Popen[bytes] | None = None
         self._log_checked = 0
 
-    def __enter__(self) -> "Cluster":
+    def __enter__(self) -> Cluster:
         self.directory = Path(tempfile.mkdtemp(prefix="outbox-cluster-"))
         self.datadir = self.directory / "data"
         try:
@@ -133,7 +133,7 @@ class Cluster:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
         return str(result.stdout)
 
-    def upgrade_from(self, old: "Cluster") -> None:
+    def upgrade_from(self, old: Cluster) -> None:
         """Replaces this cluster's data with another's through pg_upgrade. Both must be stopped."""
         self.run(
             "pg_upgrade",
@@ -185,7 +185,7 @@ class Cluster:
         self.stop(mode)
         self.start()
 
-    def standby(self, settings: Mapping[str, object] | None = None) -> "Cluster":
+    def standby(self, settings: Mapping[str, object] | None = None) -> Cluster:
         """A streaming standby whose application_name is `standby`, for a `with` block of its own."""
         standby = Cluster({**self._settings, "cluster_name": "standby", **(settings or {})})
         standby._primary = self

@@ -21,7 +21,7 @@ from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibi
 
 from harness.certificates import Identity
 
-Answer = tuple[int, object]
+type Answer = tuple[int, object]
 """A status, and bytes or something to send as JSON."""
 
 
@@ -56,7 +56,7 @@ class RegistryDouble:
         self._server = _Server(self, identity, client_ca)
         self.url = f"{'https' if identity else 'http'}://127.0.0.1:{self._server.server_port}"
 
-    def __enter__(self) -> "RegistryDouble":
+    def __enter__(self) -> RegistryDouble:
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
         return self
 

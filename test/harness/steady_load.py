@@ -21,7 +21,7 @@ class SteadyLoad:
         self._stop = Event()
         self.committed = 0
 
-    def __enter__(self) -> "SteadyLoad":
+    def __enter__(self) -> SteadyLoad:
         self._pool = ThreadPoolExecutor(max_workers=1)
         self._running = self._pool.submit(self._emit)
         return self

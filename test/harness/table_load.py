@@ -21,7 +21,7 @@ class TableLoad:
         self._stop = Event()
         self._committed = {f"key-{n}": 0 for n in range(WRITERS)}
 
-    def __enter__(self) -> "TableLoad":
+    def __enter__(self) -> TableLoad:
         self._pool = ThreadPoolExecutor(WRITERS)
         self._writers = [self._pool.submit(self._write, key) for key in self._committed]
         return self

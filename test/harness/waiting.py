@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def wait_for(condition: Callable[[], T | None], timeout: float = 30, what: str = "a condition") -> T:
+def wait_for[T](condition: Callable[[], T | None], timeout: float = 30, what: str = "a condition") -> T:
     """Polls until the condition returns something true, and returns that."""
     deadline = time.monotonic() + timeout
     pause = 0.005

@@ -2,9 +2,12 @@
 <!-- Pins the jars of the broker that the tests and the benchmark start. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
-  <groupId>outbox</groupId>
+  <parent>
+    <groupId>outbox</groupId>
+    <artifactId>servers</artifactId>
+    <version>1</version>
+  </parent>
   <artifactId>broker</artifactId>
-  <version>1</version>
   <packaging>pom</packaging>
 
   <dependencies>
@@ -12,11 +15,6 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
       <version>4.4.0</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId>
-      <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
     </dependency>
   </dependencies>
 </project>
