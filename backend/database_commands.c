@@ -115,7 +115,10 @@ before(Node *statement)
 static void
 before_commit_prepared(void)
 {
-	if (committing_prepared == NULL && (committing_prepared = shared_find(MyDatabaseId)) != NULL)
+	if (committing_prepared != NULL)
+		return;
+	committing_prepared = shared_find(MyDatabaseId);
+	if (committing_prepared != NULL)
 		shared_signal(committing_prepared, SIGNAL_PREPARED_BEGUN);
 }
 

@@ -81,6 +81,7 @@ avro_decimal_from_text(Bytes text, int precision, int scale, Bytes *unscaled)
 	Bytes fraction = take(&text, '.') ? take_digits(&text) : bytes_of_string("");
 	BigInteger number;
 
+	Assert(scale >= 0);
 	if (text.length > 0 || whole.length == 0)
 		return "is not a decimal number";
 	while (take(&whole, '0'))

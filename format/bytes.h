@@ -13,12 +13,12 @@ typedef struct Bytes
 	int length;
 } Bytes;
 
-#define NO_BYTES ((Bytes){NULL, 0})
+#define NO_BYTES ((Bytes) {NULL, 0})
 
 static inline Bytes
 bytes_of_string(const char *string)
 {
-	return (Bytes){string, (int) strlen(string)};
+	return (Bytes) {string, (int) strlen(string)};
 }
 
 static inline Bytes
@@ -26,13 +26,13 @@ bytes_of_varlena(Datum datum)
 {
 	struct varlena *value = PG_DETOAST_DATUM_PACKED(datum);
 
-	return (Bytes){VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
+	return (Bytes) {VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)};
 }
 
 static inline Bytes
 bytes_copy(Bytes bytes)
 {
-	return bytes.data != NULL ? (Bytes){memcpy(palloc(bytes.length), bytes.data, bytes.length), bytes.length}
+	return bytes.data != NULL ? (Bytes) {memcpy(palloc(bytes.length), bytes.data, bytes.length), bytes.length}
 							  : bytes;
 }
 

@@ -55,8 +55,8 @@ copy_plain(char *to, const char *from, int length)
 static void
 print_escape(StringInfo out, unsigned char c)
 {
-	static const char letters[] = {
-		['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['"'] = '"', ['\\'] = '\\'};
+	static const char letters[] = {['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r',
+								   ['\t'] = 't', ['"'] = '"',  ['\\'] = '\\'};
 
 	if (letters[c] != '\0')
 		json_print_raw(out, (char[]){'\\', letters[c]}, 2);

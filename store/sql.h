@@ -22,7 +22,7 @@ extern List *sql_rows(const SqlQuery *query, const NullableDatum *arguments);
 extern NullableDatum sql_value(const SqlQuery *query, const NullableDatum *arguments);
 extern NullableDatum sql_run(const char *text);
 
-#define SQL_ARGUMENT(datum) ((NullableDatum){(datum), false})
-#define SQL_NULL ((NullableDatum){0, true})
+#define SQL_ARGUMENT(datum) ((NullableDatum) {(datum), false})
+#define SQL_NULL ((NullableDatum) {0, true})
 
 #endif

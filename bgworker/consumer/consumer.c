@@ -21,7 +21,7 @@
 /* A turn is of no use before the clients have connected, which can take this long. */
 #define LONGEST_TURN_MS 5000
 
-PGDLLEXPORT void outbox_consumer_main(Datum argument);
+extern PGDLLEXPORT void outbox_consumer_main(Datum argument);
 
 /* Handlers inherit these, so the planner and synchronous_commit stay as the database sets them. */
 static const char *const own_settings[][2] = {{"lock_timeout", "1s"}};

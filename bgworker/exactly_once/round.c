@@ -70,9 +70,12 @@ round_needs_new_relay(void)
 	static bool stuck;
 
 	for (int role = 0; role < PRODUCER_ROLES && !stuck; role++)
-		if ((stuck = round_job_is_stuck(&rounds[role].job)))
+	{
+		stuck = round_job_is_stuck(&rounds[role].job);
+		if (stuck)
 			ereport(LOG,
 					errmsg("outbox: a Kafka transaction found no group coordinator; the relay restarts"));
+	}
 	return stuck || exactly_once != (settings.delivery == DELIVERY_EXACTLY_ONCE);
 }
 

@@ -24,7 +24,7 @@ typedef struct Slots
 	bool refused; /* the server itself had no slot */
 } Slots;
 
-PGDLLEXPORT void outbox_launcher_main(Datum argument);
+extern PGDLLEXPORT void outbox_launcher_main(Datum argument);
 
 static BackgroundWorker
 describe_worker(const char *type, const char *function)

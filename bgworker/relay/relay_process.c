@@ -11,7 +11,7 @@
 #include "store/catalog.h"
 #include "store/shared.h"
 
-PGDLLEXPORT void outbox_relay_main(Datum argument);
+extern PGDLLEXPORT void outbox_relay_main(Datum argument);
 
 static const char *const own_settings[][2] = {
 	/* A user's lock on a row must hold up no other event. */

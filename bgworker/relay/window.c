@@ -79,6 +79,7 @@ copy_record(const Record *record)
 	Entry *entry = allocate(fixed + record->size);
 	char *space = (char *) entry + fixed;
 
+	Assert(record->prefix.data == NULL || record->value.data != NULL);
 	entry->size = (int32) record->size;
 	entry->header_count = record->header_count;
 	entry->key = copy_bytes(&space, record->key);
