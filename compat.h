@@ -46,7 +46,7 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, int flags)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	MemoryContext caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
 
-	get_call_result_type(fcinfo, NULL, &result->setDesc);
+	get_call_result_type(fcinfo, nullptr, &result->setDesc);
 	result->setDesc = CreateTupleDescCopy(result->setDesc);
 	result->setResult = tuplestore_begin_heap(true, false, work_mem);
 	result->returnMode = SFRM_Materialize;

@@ -74,7 +74,7 @@ read_grant(TupleTableSlot *row, void *rights)
 		return;
 	level = parse_level(row->tts_values[1]);
 	deconstruct_array(DatumGetArrayTypePCopy(row->tts_values[2]), TEXTOID, -1, false, TYPALIGN_INT, &patterns,
-					  NULL, &count);
+					  nullptr, &count);
 	for (int i = 0; i < count; i++)
 		add_pattern(rights, level, bytes_of_varlena(patterns[i]));
 }
@@ -92,7 +92,7 @@ read_rights(const Catalog *catalog)
 	for (int level = 0; level < LEVEL_COUNT; level++)
 		topic_rules_arrange(rights.rules[level]);
 	MemoryContextSwitchTo(caller);
-	return memcpy(hash_search(cache.users, &rights.user, HASH_ENTER, NULL), &rights, sizeof(rights));
+	return memcpy(hash_search(cache.users, &rights.user, HASH_ENTER, nullptr), &rights, sizeof(rights));
 }
 
 static void
@@ -100,14 +100,14 @@ forget_all(const Catalog *catalog)
 {
 	HASHCTL shape = {.keysize = sizeof(Oid), .entrysize = sizeof(Rights)};
 
-	if (cache.memory == NULL)
+	if (cache.memory == nullptr)
 	{
 		cache.memory = AllocSetContextCreate(CacheMemoryContext, "outbox access", ALLOCSET_SMALL_SIZES);
 		CacheRegisterSyscacheCallback(AUTHOID, on_roles_changed, 0);
 		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, on_roles_changed, 0);
 		CacheRegisterSyscacheCallback(DATABASEOID, on_roles_changed, 0); /* for pg_database_owner */
 	}
-	cache.last = NULL;
+	cache.last = nullptr;
 	MemoryContextReset(cache.memory);
 	shape.hcxt = cache.memory;
 	cache.users = hash_create("outbox users", 8, &shape, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -123,9 +123,9 @@ cached_rules(Level level)
 
 	if (cache.catalog_version != catalog->version || cache.roles_version != roles_version)
 		forget_all(catalog);
-	if (cache.last == NULL || cache.last->user != user)
-		cache.last = hash_search(cache.users, &user, HASH_FIND, NULL);
-	if (cache.last == NULL)
+	if (cache.last == nullptr || cache.last->user != user)
+		cache.last = hash_search(cache.users, &user, HASH_FIND, nullptr);
+	if (cache.last == nullptr)
 		cache.last = read_rights(catalog);
 	return cache.last->rules[level];
 }
@@ -148,7 +148,7 @@ access_patterns(Level level)
 bool
 access_allows(Level level, Bytes topic)
 {
-	return topic_rules_narrowest(cached_rules(level), topic) != NULL;
+	return topic_rules_narrowest(cached_rules(level), topic) != nullptr;
 }
 
 /* `topic` is a checked name or pattern. */
@@ -199,7 +199,7 @@ check_patterns(ArrayType *topics)
 	Datum *patterns;
 	int count;
 
-	deconstruct_array(topics, TEXTOID, -1, false, TYPALIGN_INT, &patterns, NULL, &count);
+	deconstruct_array(topics, TEXTOID, -1, false, TYPALIGN_INT, &patterns, nullptr, &count);
 	if (count == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("topics must not be empty"),
 				errhint("Use outbox.revoke_access() to take access away."));

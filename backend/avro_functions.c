@@ -31,10 +31,10 @@ schema_argument(FunctionCallInfo fcinfo)
 	CachedSchema *cached = fcinfo->flinfo->fn_extra;
 	Bytes text = bytes_of_varlena(PG_GETARG_DATUM(0));
 
-	if (cached == NULL || !bytes_equal(cached->text, text))
+	if (cached == nullptr || !bytes_equal(cached->text, text))
 	{
 		fcinfo->flinfo->fn_extra = compile(text, fcinfo->flinfo->fn_mcxt);
-		if (cached != NULL)
+		if (cached != nullptr)
 			MemoryContextDelete(GetMemoryChunkContext(cached));
 	}
 	return ((CachedSchema *) fcinfo->flinfo->fn_extra)->schema;
@@ -59,7 +59,7 @@ outbox_avro_decode(PG_FUNCTION_ARGS)
 	const char *problem;
 	Jsonb *json = avro_decode(schema_argument(fcinfo), bytes_of_varlena(PG_GETARG_DATUM(1)), &problem);
 
-	if (json == NULL)
+	if (json == nullptr)
 		PG_RETURN_NULL();
 	PG_RETURN_JSONB_P(json);
 }

@@ -12,7 +12,7 @@ static StoredSchema *
 schema_for(EventRow row)
 {
 	if (!row.nulls[COLUMN_SCHEMA_ID])
-		return NULL;
+		return nullptr;
 	return topic_options_get(event_row_bytes(row, COLUMN_TOPIC)).avro_schema;
 }
 
@@ -31,20 +31,21 @@ avro_value_set(EventRow row, Datum payload, Oid type)
 {
 	StoredSchema *schema = schema_for(row);
 
-	if (schema != NULL)
+	if (schema != nullptr)
 		encode(row, schema, payload, type);
-	return schema != NULL;
+	return schema != nullptr;
 }
 
 /* For a row that already has its value as JSON, text or bytes. */
 void
 avro_value_convert(EventRow row)
 {
-	StoredSchema *schema = row.nulls[COLUMN_VALUE] || !row.nulls[COLUMN_AVRO_SCHEMA] ? NULL : schema_for(row);
+	StoredSchema *schema =
+		row.nulls[COLUMN_VALUE] || !row.nulls[COLUMN_AVRO_SCHEMA] ? nullptr : schema_for(row);
 	ValueFormat format = DatumGetChar(row.values[COLUMN_FORMAT]);
 	Bytes value;
 
-	if (schema == NULL)
+	if (schema == nullptr)
 		return;
 	if (format == VALUE_BINARY)
 	{

@@ -110,7 +110,7 @@ open_batch(Batch *batch, Oid table)
 
 	batch->table = helper_open_table(table, RowShareLock);
 	options = helper_installed_options(&capture_helper, batch->table);
-	if (options == NULL)
+	if (options == nullptr)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" is not captured", RelationGetRelationName(batch->table)),
 				errhint("Run outbox.capture() first."));
@@ -127,7 +127,7 @@ check_call(FunctionCallInfo fcinfo)
 	argument_required(fcinfo, 1, "batch_size");
 	if (PG_GETARG_INT32(1) < 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("batch_size must be at least 1"));
-	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+	if (fcinfo->context == nullptr || !IsA(fcinfo->context, CallContext) ||
 		((CallContext *) fcinfo->context)->atomic)
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("outbox.backfill() cannot run inside a transaction block"),
@@ -143,7 +143,7 @@ run_batch(Batch batch, Oid table, int most, int64 *total)
 
 	open_batch(&batch, table);
 	conflict = attempt(emit_batch, &batch, met_a_writer);
-	if (conflict == NULL)
+	if (conflict == nullptr)
 	{
 		bool is_last = batch.upto == NIL;
 

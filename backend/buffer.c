@@ -76,7 +76,7 @@ mark_subtransaction(void)
 	int level = GetCurrentTransactionNestLevel();
 	Mark *mark;
 
-	if (level == 1 || (buffer.mark != NULL && buffer.mark->level == level))
+	if (level == 1 || (buffer.mark != nullptr && buffer.mark->level == level))
 		return;
 	mark = MemoryContextAlloc(TopTransactionContext, sizeof(Mark));
 	*mark = (Mark){level, buffer.spilled + buffer.tail.len, buffer.count, buffer.mark};
@@ -95,7 +95,7 @@ compress(EventRow row, Column column, TupleDesc columns)
 		TupleDescAttr(columns, column)->attcompression != TOAST_LZ4_COMPRESSION)
 		return;
 	compressed = toast_compress_datum(row.values[column], TOAST_LZ4_COMPRESSION);
-	if (DatumGetPointer(compressed) != NULL)
+	if (DatumGetPointer(compressed) != nullptr)
 		row.values[column] = compressed;
 }
 
@@ -116,7 +116,7 @@ buffer_append(EventRow row)
 	int size = FRAME_SIZE(tuple->t_len);
 	char *frame;
 
-	if (buffer.tail.data == NULL)
+	if (buffer.tail.data == nullptr)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
@@ -150,13 +150,13 @@ buffer_end_subtransaction(bool committed)
 {
 	Mark *mark = buffer.mark;
 
-	if (mark == NULL || mark->level != GetCurrentTransactionNestLevel())
+	if (mark == nullptr || mark->level != GetCurrentTransactionNestLevel())
 		return;
 	if (committed)
 	{
 		/* The parent inherits the events, and with them the mark unless it has an earlier one. */
 		mark->level--;
-		if (mark->level > 1 && (mark->outer == NULL || mark->outer->level < mark->level))
+		if (mark->level > 1 && (mark->outer == nullptr || mark->outer->level < mark->level))
 			return;
 	}
 	else

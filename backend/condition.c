@@ -30,8 +30,8 @@ parse(const char *condition)
 
 	/* That grammar also takes several expressions, and clauses after them. */
 	bare->targetList = select->targetList;
-	target = list_length(select->targetList) == 1 ? linitial(select->targetList) : NULL;
-	if (target == NULL || target->name != NULL || !equal(select, bare))
+	target = list_length(select->targetList) == 1 ? linitial(select->targetList) : nullptr;
+	if (target == nullptr || target->name != nullptr || !equal(select, bare))
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("a condition must be one expression"));
 	return target->val;
 }
@@ -39,7 +39,7 @@ parse(const char *condition)
 static bool
 qualify_columns(Node *node, void *row)
 {
-	if (node == NULL)
+	if (node == nullptr)
 		return false;
 	if (IsA(node, ColumnRef) && list_length(((ColumnRef *) node)->fields) == 1)
 	{
@@ -66,7 +66,7 @@ condition_on_row(const char *condition, const char *row)
 char *
 condition_enclosed(const char *condition)
 {
-	if (condition == NULL)
+	if (condition == nullptr)
 		return "true";
 	parse(condition);
 	return psprintf("(%s\n)", condition);

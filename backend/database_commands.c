@@ -46,7 +46,7 @@ evict_workers(const char *name)
 	/* A starting worker registers and then looks for this, so one of us sees the other. */
 	pg_atomic_exchange_u32(&shared_own_session()->evicts, oid);
 	database = shared_find(oid);
-	if (database == NULL)
+	if (database == nullptr)
 		return;
 	shared_signal(database, SIGNAL_RESTART);
 	for (int waited = 0; waited < EVICTION_TIMEOUT_MS && !workers_have_left(database);
@@ -65,9 +65,10 @@ find_option(List *options, const char *name)
 	ListCell *cell;
 
 	foreach(cell, options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0 && lfirst_node(DefElem, cell)->arg != NULL)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0 &&
+			lfirst_node(DefElem, cell)->arg != nullptr)
 			return lfirst_node(DefElem, cell);
-	return NULL;
+	return nullptr;
 }
 
 static void
@@ -76,7 +77,7 @@ before_create_database(const CreatedbStmt *statement)
 	DefElem *template = find_option(statement->options, "template");
 
 	list_changed = true;
-	if (template != NULL)
+	if (template != nullptr)
 		evict_workers(defGetString(template));
 }
 
@@ -84,7 +85,7 @@ static void
 before_alter_database(const AlterDatabaseStmt *statement)
 {
 	list_changed = true;
-	if (find_option(statement->options, "tablespace") != NULL)
+	if (find_option(statement->options, "tablespace") != nullptr)
 		evict_workers(statement->dbname);
 }
 
@@ -115,10 +116,10 @@ before(Node *statement)
 static void
 before_commit_prepared(void)
 {
-	if (committing_prepared != NULL)
+	if (committing_prepared != nullptr)
 		return;
 	committing_prepared = shared_find(MyDatabaseId);
-	if (committing_prepared != NULL)
+	if (committing_prepared != nullptr)
 		shared_signal(committing_prepared, SIGNAL_PREPARED_BEGUN);
 }
 
@@ -129,7 +130,7 @@ after_database_set(const AlterDatabaseSetStmt *statement)
 	const char *setting = statement->setstmt->name;
 	Oid oid = get_database_oid(statement->dbname, true);
 
-	if (setting != NULL && pg_strncasecmp(setting, "outbox.", strlen("outbox.")) != 0)
+	if (setting != nullptr && pg_strncasecmp(setting, "outbox.", strlen("outbox.")) != 0)
 		return;
 	restart_all |= OidIsValid(restart_database) && restart_database != oid;
 	restart_database = oid;
@@ -158,7 +159,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree, Proces
 void
 database_commands_hook(void)
 {
-	next_hook = ProcessUtility_hook != NULL ? ProcessUtility_hook : standard_ProcessUtility;
+	next_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;
 }
 
@@ -180,11 +181,11 @@ restart_relays(void)
 void
 database_commands_finish(void)
 {
-	if (committing_prepared != NULL)
+	if (committing_prepared != nullptr)
 	{
 		shared_signal(committing_prepared, SIGNAL_PREPARED_ENDED);
 		shared_signal(committing_prepared, SIGNAL_COMMIT);
-		committing_prepared = NULL;
+		committing_prepared = nullptr;
 	}
 	if (OidIsValid(restart_database))
 		restart_relays();

@@ -43,12 +43,12 @@ warn_once_if_nothing_publishes(void)
 
 	if (warned)
 		return;
-	if (shared == NULL)
+	if (shared == nullptr)
 	{
 		cause = "outbox is not preloaded";
 		fix = "Add outbox to shared_preload_libraries and restart the server.";
 	}
-	else if (shared_own_database() == NULL)
+	else if (shared_own_database() == nullptr)
 	{
 		cause = "more than " CppAsString2(MAX_DATABASES) " databases have the extension";
 		fix = "Move some of them to another server.";
@@ -147,7 +147,7 @@ emit_new(EventRow row, Envelope otherwise)
 EncodedValue
 emit_encode_argument(FunctionCallInfo fcinfo, int argument)
 {
-	return value_encode(PG_GETARG_DATUM(argument), get_fn_expr_argtype(fcinfo->flinfo, argument), NULL);
+	return value_encode(PG_GETARG_DATUM(argument), get_fn_expr_argtype(fcinfo->flinfo, argument), nullptr);
 }
 
 Bytes

@@ -66,8 +66,8 @@ static int64
 visit_all(const RowQuery *query, SourceRowVisitor visit, void *argument)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "outbox row", ALLOCSET_DEFAULT_SIZES);
-	Portal cursor =
-		SPI_cursor_open_with_args(NULL, query_text(query), 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
+	Portal cursor = SPI_cursor_open_with_args(nullptr, query_text(query), 0, nullptr, nullptr, nullptr, false,
+											  CURSOR_OPT_NO_SCROLL);
 	int64 count = 0;
 
 	/* A cast written in PL/pgSQL can close any cursor by its name. */

@@ -62,7 +62,7 @@ helper_open_table(Oid oid, LOCKMODE lock)
 {
 	Relation table = try_relation_open(oid, AccessShareLock);
 
-	if (table == NULL)
+	if (table == nullptr)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation with OID %u does not exist", oid));
 	if (table->rd_rel->relkind != RELKIND_RELATION && table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -85,10 +85,10 @@ trigger_name(const Helper *helper, const Operation *operation)
 static const Trigger *
 find_trigger(Relation table, const char *name)
 {
-	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	for (int i = 0; table->trigdesc != nullptr && i < table->trigdesc->numtriggers; i++)
 		if (strcmp(table->trigdesc->triggers[i].tgname, name) == 0)
 			return &table->trigdesc->triggers[i];
-	return NULL;
+	return nullptr;
 }
 
 /* Unlike CreateTrigger(), this lets event triggers and auditing see the command. */
@@ -100,7 +100,7 @@ run_command(Node *command, const char *source)
 	plan->commandType = CMD_UTILITY;
 	plan->utilityStmt = command;
 	plan->stmt_location = -1;
-	ProcessUtility(plan, source, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
+	ProcessUtility(plan, source, false, PROCESS_UTILITY_QUERY, nullptr, nullptr, None_Receiver, nullptr);
 	CommandCounterIncrement();
 }
 
@@ -118,9 +118,9 @@ create_trigger(const Helper *helper, RangeVar *table, const Operation *operation
 	command->row = true;
 	command->timing = TRIGGER_TYPE_AFTER;
 	command->events = operation->event;
-	if (condition != NULL)
+	if (condition != nullptr)
 		command->whenClause = condition_on_row(condition, operation->row);
-	run_command((Node *) command, condition != NULL ? condition : "");
+	run_command((Node *) command, condition != nullptr ? condition : "");
 }
 
 static void
@@ -146,7 +146,7 @@ set_triggers(const Helper *helper, Relation table, Jsonb *options, int16 operati
 
 		if (operations & operation->event)
 			create_trigger(helper, name, operation, options);
-		else if (find_trigger(table, trigger_name(helper, operation)) != NULL)
+		else if (find_trigger(table, trigger_name(helper, operation)) != nullptr)
 			drop_trigger(name, trigger_name(helper, operation));
 	}
 }
@@ -164,9 +164,9 @@ Datum
 helper_uninstall(const Helper *helper, FunctionCallInfo fcinfo)
 {
 	Relation table = helper_open_table(PG_GETARG_OID(0), AccessExclusiveLock);
-	bool was_installed = helper_installed_options(helper, table) != NULL;
+	bool was_installed = helper_installed_options(helper, table) != nullptr;
 
-	set_triggers(helper, table, NULL, 0);
+	set_triggers(helper, table, nullptr, 0);
 	table_close(table, NoLock);
 	PG_RETURN_BOOL(was_installed);
 }
@@ -185,10 +185,10 @@ helper_installed_options(const Helper *helper, Relation table)
 	{
 		const Trigger *trigger = find_trigger(table, trigger_name(helper, &all_operations[i]));
 
-		if (trigger != NULL)
+		if (trigger != nullptr)
 			return helper_trigger_options(trigger);
 	}
-	return NULL;
+	return nullptr;
 }
 
 TriggerData *
@@ -214,13 +214,13 @@ find_column(Relation table, const char *name)
 		if (!column->attisdropped && strcmp(NameStr(column->attname), name) == 0)
 			return column;
 	}
-	return NULL;
+	return nullptr;
 }
 
 bool
 helper_has_column(Relation table, const char *name)
 {
-	return find_column(table, name) != NULL;
+	return find_column(table, name) != nullptr;
 }
 
 SourceColumn *
@@ -229,7 +229,7 @@ helper_column(Relation table, const char *name)
 	Form_pg_attribute found = find_column(table, name);
 	SourceColumn *column = palloc(sizeof(SourceColumn));
 
-	if (found == NULL)
+	if (found == nullptr)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("table \"%s\" has no column \"%s\" to publish", RelationGetRelationName(table), name));
 	if (found->attgenerated != '\0' && found->attgenerated != ATTRIBUTE_GENERATED_STORED)

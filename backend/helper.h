@@ -51,7 +51,7 @@ helper_read(SourceRow row, const SourceColumn *column)
 {
 	NullableDatum cell = {0, true};
 
-	if (column != NULL)
+	if (column != nullptr)
 		cell.value = slot_getattr(row, column->number, &cell.isnull);
 	return cell;
 }

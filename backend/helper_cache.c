@@ -29,12 +29,12 @@ static bool all_stale;
 static void
 invalidate(Datum argument, Oid table)
 {
-	TablePlans *plans = hash_search(tables, &table, HASH_FIND, NULL);
+	TablePlans *plans = hash_search(tables, &table, HASH_FIND, nullptr);
 
-	if (plans != NULL)
+	if (plans != nullptr)
 		plans->is_stale = true;
 	all_stale |= table == InvalidOid;
-	any_stale |= plans != NULL || all_stale;
+	any_stale |= plans != nullptr || all_stale;
 }
 
 /* An outer trigger may still be using a plan, so its memory lasts until the transaction ends. */
@@ -45,11 +45,11 @@ sweep(void)
 	TablePlans *plans;
 
 	hash_seq_init(&scan, tables);
-	while ((plans = hash_seq_search(&scan)) != NULL)
+	while ((plans = hash_seq_search(&scan)) != nullptr)
 		if (all_stale || plans->is_stale)
 		{
 			MemoryContextSetParent(plans->memory, TopTransactionContext);
-			hash_search(tables, &plans->table, HASH_REMOVE, NULL);
+			hash_search(tables, &plans->table, HASH_REMOVE, nullptr);
 		}
 	any_stale = all_stale = false;
 }
@@ -60,7 +60,7 @@ plans_of(Oid table)
 	TablePlans *plans;
 	MemoryContext memory;
 
-	if (tables == NULL)
+	if (tables == nullptr)
 	{
 		HASHCTL shape = {.keysize = sizeof(Oid), .entrysize = sizeof(TablePlans)};
 
@@ -69,11 +69,11 @@ plans_of(Oid table)
 	}
 	if (any_stale)
 		sweep();
-	plans = hash_search(tables, &table, HASH_FIND, NULL);
-	if (plans != NULL)
+	plans = hash_search(tables, &table, HASH_FIND, nullptr);
+	if (plans != nullptr)
 		return plans;
 	memory = AllocSetContextCreate(CacheMemoryContext, "outbox helper", ALLOCSET_SMALL_SIZES);
-	plans = hash_search(tables, &table, HASH_ENTER, NULL);
+	plans = hash_search(tables, &table, HASH_ENTER, nullptr);
 	*plans = (TablePlans){.table = table, .memory = memory};
 	return plans;
 }
@@ -87,7 +87,7 @@ helper_cache_plan(const Helper *helper, const TriggerData *call)
 	MemoryContext caller;
 	TriggerPlan *entry;
 
-	for (entry = plans->first; entry != NULL; entry = entry->next)
+	for (entry = plans->first; entry != nullptr; entry = entry->next)
 		if (entry->trigger == call->tg_trigger->tgoid)
 			return entry->plan;
 

@@ -49,7 +49,7 @@ static void
 check_touched_helpers(void)
 {
 	static const SqlQuery touched = {"SELECT * FROM outbox._touched_helpers", .sees_latest = true};
-	List *rows = sql_rows(&touched, NULL);
+	List *rows = sql_rows(&touched, nullptr);
 	ListCell *cell;
 
 	foreach(cell, rows)

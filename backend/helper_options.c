@@ -25,7 +25,7 @@ options_parse(const char *text)
 char *
 options_print(Jsonb *options)
 {
-	return JsonbToCString(NULL, &options->root, (int) VARSIZE(options));
+	return JsonbToCString(nullptr, &options->root, (int) VARSIZE(options));
 }
 
 static Jsonb *
@@ -82,7 +82,7 @@ options_of_call(FunctionCallInfo fcinfo)
 	for (int i = 1; i < PG_NARGS(); i++)
 		if (!PG_ARGISNULL(i))
 		{
-			Datum json = value_to_json(PG_GETARG_DATUM(i), types[i], NULL);
+			Datum json = value_to_json(PG_GETARG_DATUM(i), types[i], nullptr);
 
 			options = with_json(options, names[i], TextDatumGetCString(json));
 		}
@@ -92,7 +92,7 @@ options_of_call(FunctionCallInfo fcinfo)
 static JsonbValue *
 find(Jsonb *options, const char *name)
 {
-	return getKeyJsonValueFromContainer(&options->root, name, (int) strlen(name), NULL);
+	return getKeyJsonValueFromContainer(&options->root, name, (int) strlen(name), nullptr);
 }
 
 static void
@@ -105,7 +105,7 @@ require(bool is_right, const char *name, const char *kind)
 bool
 options_has(Jsonb *options, const char *name)
 {
-	return find(options, name) != NULL;
+	return find(options, name) != nullptr;
 }
 
 char *
@@ -113,8 +113,8 @@ options_text(Jsonb *options, const char *name)
 {
 	JsonbValue *value = find(options, name);
 
-	if (value == NULL)
-		return NULL;
+	if (value == nullptr)
+		return nullptr;
 	require(value->type == jbvString, name, "text");
 	return pnstrdup(value->val.string.val, value->val.string.len);
 }
@@ -124,7 +124,7 @@ options_required_text(Jsonb *options, const char *name)
 {
 	char *text = options_text(options, name);
 
-	if (text == NULL)
+	if (text == nullptr)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", name));
 	return text;
 }
@@ -136,7 +136,7 @@ options_list(Jsonb *options, const char *name)
 	JsonbValue *value = find(options, name);
 	List *texts = NIL;
 
-	if (value == NULL)
+	if (value == nullptr)
 		return NIL;
 	require(value->type == jbvBinary && JsonContainerIsArray(value->val.binary.data), name, "an array");
 	for (uint32 i = 0; i < JsonContainerSize(value->val.binary.data); i++)
@@ -154,7 +154,7 @@ options_flag(Jsonb *options, const char *name, bool otherwise)
 {
 	JsonbValue *value = find(options, name);
 
-	if (value == NULL)
+	if (value == nullptr)
 		return otherwise;
 	require(value->type == jbvBool, name, "true or false");
 	return value->val.boolean;

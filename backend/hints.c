@@ -28,7 +28,7 @@ denies_our_object(const ErrorData *error)
 {
 	const char *at = debug_query_string;
 
-	while (at != NULL && (at = strstr(at, QUALIFIER)) != NULL)
+	while (at != nullptr && (at = strstr(at, QUALIFIER)) != nullptr)
 	{
 		char name[NAMEDATALEN];
 
@@ -52,20 +52,21 @@ hint_for(const ErrorData *error)
 		(says(error, "permission denied for schema %s", "outbox") || denies_our_object(error)))
 		return "A superuser can run outbox.grant_access(role, level) with the level 'emit' to publish, "
 			   "'consume' to receive, 'monitor' to watch or 'operate' for everything.";
-	return NULL;
+	return nullptr;
 }
 
 static void
 add_hint(ErrorData *error)
 {
-	if (error->elevel == ERROR && error->hint == NULL && error->message_id != NULL && error->message != NULL)
+	if (error->elevel == ERROR && error->hint == nullptr && error->message_id != nullptr &&
+		error->message != nullptr)
 	{
 		const char *hint = hint_for(error);
 
-		if (hint != NULL)
+		if (hint != nullptr)
 			error->hint = MemoryContextStrdup(error->assoc_context, hint);
 	}
-	if (next_hook != NULL)
+	if (next_hook != nullptr)
 		next_hook(error);
 }
 

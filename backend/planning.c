@@ -16,7 +16,8 @@ static planner_hook_type next_hook;
 static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	PlannedStmt *plan = (next_hook != NULL ? next_hook : standard_planner)(query, text, options, parameters);
+	PlannedStmt *plan =
+		(next_hook != nullptr ? next_hook : standard_planner)(query, text, options, parameters);
 
 	if (plan->jitFlags != PGJIT_NONE &&
 		list_member_oid(plan->relationOids, get_relname_relid("parked", get_namespace_oid("outbox", true))))

@@ -36,10 +36,11 @@ topics(Jsonb *options)
 	List *patterns = options_list(options, "allowed_topics");
 	ListCell *cell;
 
-	if (variable == NULL)
+	if (variable == nullptr)
 		topic_name_check(bytes_of_string(topic));
 	if (!options_has(options, "allowed_topics"))
-		patterns = list_make1(variable == NULL ? topic : psprintf("%.*s*", (int) (variable - topic), topic));
+		patterns =
+			list_make1(variable == nullptr ? topic : psprintf("%.*s*", (int) (variable - topic), topic));
 	if (patterns == NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("allowed_topics must not be empty"));
 	foreach(cell, patterns)
@@ -59,12 +60,12 @@ plan_topic(RoutePlan *plan, const char *rest, Relation table)
 {
 	const char *variable;
 
-	while ((variable = strstr(rest, "${")) != NULL)
+	while ((variable = strstr(rest, "${")) != nullptr)
 	{
 		const char *name = variable + strlen("${");
 		const char *end = strchr(name, '}');
 
-		if (end == NULL)
+		if (end == nullptr)
 			ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("topic has a \"${\" without its \"}\""));
 		add_topic_text(plan, rest, variable - rest);
 		plan->topic_columns = lappend(plan->topic_columns, helper_column(table, pnstrdup(name, end - name)));
@@ -82,10 +83,10 @@ plan_headers(RoutePlan *plan, List *entries, Relation table)
 	foreach(cell, entries)
 	{
 		char *column = lfirst(cell);
-		char *colon = helper_has_column(table, column) ? NULL : strchr(column, ':');
+		char *colon = helper_has_column(table, column) ? nullptr : strchr(column, ':');
 		char *name = column;
 
-		if (colon != NULL)
+		if (colon != nullptr)
 		{
 			*colon = '\0';
 			if (strncmp(colon + 1, "header:", strlen("header:")) == 0)
@@ -103,14 +104,14 @@ optional_column(Jsonb *options, const char *option, Relation table)
 {
 	const char *name = options_text(options, option);
 
-	return name == NULL || name[0] == '\0' ? NULL : helper_column(table, name);
+	return name == nullptr || name[0] == '\0' ? nullptr : helper_column(table, name);
 }
 
 static SourceColumn *
 number_column(Jsonb *options, const char *option, Relation table)
 {
 	SourceColumn *column = optional_column(options, option, table);
-	Oid type = column != NULL ? column->type.base_type : INT4OID;
+	Oid type = column != nullptr ? column->type.base_type : INT4OID;
 
 	if (type != INT2OID && type != INT4OID && type != INT8OID)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
@@ -123,7 +124,7 @@ number_column(Jsonb *options, const char *option, Relation table)
 static void
 require_plain_deletes(Relation table)
 {
-	if (table->trigdesc != NULL &&
+	if (table->trigdesc != nullptr &&
 		(table->trigdesc->trig_delete_before_row || table->trigdesc->trig_delete_after_row))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot route \"%s\" without keeping its rows", RelationGetRelationName(table)),
@@ -146,8 +147,8 @@ make_plan(Jsonb *options, Relation table)
 	plan->partition = number_column(options, "partition_column", table);
 	plan->schema_id = number_column(options, "schema_id_column", table);
 	plan_headers(plan, options_list(options, "header_columns"), table);
-	plan->envelope = envelope != NULL ? record_envelope_named(envelope) : ENVELOPE_UNSET;
-	plan->is_debezium = plan->key != NULL && strcmp(plan->key->name, DEBEZIUM_KEY) == 0;
+	plan->envelope = envelope != nullptr ? record_envelope_named(envelope) : ENVELOPE_UNSET;
+	plan->is_debezium = plan->key != nullptr && strcmp(plan->key->name, DEBEZIUM_KEY) == 0;
 	plan->tombstones = options_flag(options, "tombstones", false);
 	plan->keep_rows = options_flag(options, "keep_rows", true);
 	if (!plan->keep_rows)
@@ -174,7 +175,7 @@ take_over_clauses(Relation table, Jsonb *options)
 {
 	List *order = options_list(options, "take_over_order");
 
-	if (helper_installed_options(&route_helper, table) != NULL)
+	if (helper_installed_options(&route_helper, table) != nullptr)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("table \"%s\" is already routed", RelationGetRelationName(table)),
 				errdetail("A take-over would send its rows a second time."));
@@ -200,7 +201,7 @@ route_install(Oid oid, Jsonb *options)
 	options = options_without(options_without(options, "take_over"), "take_over_order");
 	options = with_usual_columns(options, table);
 	helper_install(&route_helper, table, options, TRIGGER_TYPE_INSERT);
-	if (unsent.clauses != NULL)
+	if (unsent.clauses != nullptr)
 		taken = existing_rows_visit(&unsent, route_row, make_plan(options, table));
 	table_close(table, NoLock);
 	return taken;

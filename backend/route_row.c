@@ -77,7 +77,7 @@ prints_like_uuid(const char *text)
 	{
 		const char *allowed = i == 8 || i == 13 || i == 18 || i == 23 ? "-" : "0123456789abcdef";
 
-		if (text[i] == '\0' || strchr(allowed, text[i]) == NULL)
+		if (text[i] == '\0' || strchr(allowed, text[i]) == nullptr)
 			return false;
 	}
 	return text[UUID_TEXT_LENGTH] == '\0';
@@ -87,9 +87,9 @@ prints_like_uuid(const char *text)
 static void
 set_id(EventRow event, SourceColumn *column, Datum id)
 {
-	char *printed = column->type.base_type == UUIDOID ? NULL : TextDatumGetCString(text_of(column, id));
+	char *printed = column->type.base_type == UUIDOID ? nullptr : TextDatumGetCString(text_of(column, id));
 
-	if (printed == NULL)
+	if (printed == nullptr)
 		event_row_set(event, COLUMN_ID, id);
 	else if (prints_like_uuid(printed))
 		event_row_set(event, COLUMN_ID, DirectFunctionCall1(uuid_in, CStringGetDatum(printed)));
@@ -128,11 +128,11 @@ json_string(Bytes text)
 static void
 set_headers(EventRow event, const RoutePlan *plan, SourceRow row)
 {
-	JsonbParseState *state = NULL;
+	JsonbParseState *state = nullptr;
 	ListCell *column;
 	ListCell *header;
 
-	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, nullptr);
 	forboth(column, plan->header_columns, header, plan->header_names)
 	{
 		NullableDatum cell = helper_read(row, lfirst(column));
@@ -145,7 +145,7 @@ set_headers(EventRow event, const RoutePlan *plan, SourceRow row)
 		pushJsonbValue(&state, WJB_VALUE, &value);
 	}
 	event_row_set(event, COLUMN_HEADERS,
-				  JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL))));
+				  JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, nullptr))));
 }
 
 /* As Debezium decides it. */
@@ -196,7 +196,7 @@ route_row(SourceRow row, void *argument)
 	EventRow event = event_row_empty(&data);
 
 	set_topic(event, plan, row);
-	if (plan->id != NULL)
+	if (plan->id != nullptr)
 		set_id(event, plan->id, required(row, plan->id, "id"));
 	set_text(event, COLUMN_KEY, row, plan->key);
 	set_text(event, COLUMN_EVENT_TYPE, row, plan->type);

@@ -44,9 +44,9 @@ static char *
 name_without(Oid table, const char *suffix)
 {
 	char *name = get_rel_name(table);
-	size_t length = name != NULL ? strlen(name) : 0;
+	size_t length = name != nullptr ? strlen(name) : 0;
 
-	if (name == NULL || length < strlen(suffix) || strcmp(name + length - strlen(suffix), suffix) != 0)
+	if (name == nullptr || length < strlen(suffix) || strcmp(name + length - strlen(suffix), suffix) != 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("the table was dropped or renamed meanwhile"));
 	return pnstrdup(name, length - strlen(suffix));
@@ -131,9 +131,9 @@ outbox_route_tables(PG_FUNCTION_ARGS)
 	{
 		Oid table = DatumGetObjectId(((NullableDatum *) lfirst(cell))->value);
 		ErrorData *problem = attempt(route_candidate, &(Candidate){table, options}, is_wrong_shape);
-		Datum values[] = {ObjectIdGetDatum(table), BoolGetDatum(problem == NULL),
-						  problem != NULL ? CStringGetTextDatum(problem->message) : 0};
-		bool nulls[] = {false, false, problem == NULL};
+		Datum values[] = {ObjectIdGetDatum(table), BoolGetDatum(problem == nullptr),
+						  problem != nullptr ? CStringGetTextDatum(problem->message) : 0};
+		bool nulls[] = {false, false, problem == nullptr};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
@@ -147,7 +147,7 @@ apply_rule(const Datum *values, const bool *nulls, void *argument)
 						   DatumGetObjectId(values[2])};
 	ErrorData *problem = attempt(route_candidate, &candidate, is_wrong_shape);
 
-	if (problem != NULL)
+	if (problem != nullptr)
 		ereport(WARNING, errcode(problem->sqlerrcode),
 				errmsg("table \"%s\" is not routed: %s", get_rel_name(candidate.table), problem->message),
 				errhint("Once it has the right shape, run outbox.route_tables() again."));
@@ -162,5 +162,5 @@ route_tables_just_created(void)
 {
 	static const SqlQuery created = {"SELECT * FROM outbox._rules_for_new_tables", .sees_latest = true};
 
-	sql_each(&created, NULL, apply_rule, NULL);
+	sql_each(&created, nullptr, apply_rule, nullptr);
 }

@@ -29,7 +29,7 @@ require_topics(ArrayType *topics)
 	Datum *names;
 	int count;
 
-	deconstruct_array(topics, TEXTOID, -1, false, TYPALIGN_INT, &names, NULL, &count);
+	deconstruct_array(topics, TEXTOID, -1, false, TYPALIGN_INT, &names, nullptr, &count);
 	if (count == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("topics must not be empty"));
 	for (int i = 0; i < count; i++)

@@ -37,7 +37,7 @@ required_schema(const pg_uuid_t *fingerprint)
 {
 	StoredSchema *schema = avro_schemas_find(fingerprint);
 
-	if (schema == NULL)
+	if (schema == nullptr)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("a topic's Avro schema is missing from outbox.avro_schemas"),
 				errhint("Finish the restore, or run outbox.configure_topic() again."));
@@ -66,14 +66,14 @@ reread(const Catalog *catalog)
 	uint64 version = catalog->version;
 	MemoryContext caller;
 
-	if (cache.memory == NULL)
+	if (cache.memory == nullptr)
 		cache.memory =
 			AllocSetContextCreate(CacheMemoryContext, "outbox topic options", ALLOCSET_SMALL_SIZES);
 	cache.catalog_version = 0;
 	cache.rules = NIL;
 	MemoryContextReset(cache.memory);
 	caller = MemoryContextSwitchTo(cache.memory);
-	catalog_visit_latest(catalog_relation("topic_options"), read_rule, NULL);
+	catalog_visit_latest(catalog_relation("topic_options"), read_rule, nullptr);
 	topic_rules_arrange(cache.rules);
 	MemoryContextSwitchTo(caller);
 	cache.catalog_version = version;
@@ -88,14 +88,14 @@ topic_options_get(Bytes topic)
 
 	if (cache.catalog_version != catalog->version)
 		reread(catalog);
-	for (const TopicRule *found = topic_rules_narrowest(cache.rules, topic); found != NULL;
+	for (const TopicRule *found = topic_rules_narrowest(cache.rules, topic); found != nullptr;
 		 found = found->wider)
 	{
 		const Rule *rule = (const Rule *) found;
 
 		if (options.envelope == ENVELOPE_UNSET)
 			options.envelope = rule->envelope;
-		if (options.avro_schema == NULL && rule->fingerprint != NULL)
+		if (options.avro_schema == nullptr && rule->fingerprint != nullptr)
 			options.avro_schema = required_schema(rule->fingerprint);
 	}
 	return options;

@@ -78,11 +78,11 @@ static void
 finish(bool committed)
 {
 	/* The relay must hear of the change before it can read events that came with it. */
-	if (committed && signals[SIGNAL_CHANGE] && shared_own_database() != NULL)
+	if (committed && signals[SIGNAL_CHANGE] && shared_own_database() != nullptr)
 		shared_signal(shared_own_database(), SIGNAL_CHANGE);
 	tickets_release(committed ? XactLastCommitEnd : InvalidXLogRecPtr);
 	/* Also after an abort, since the relay may have stopped at our floor. */
-	if (signals[SIGNAL_COMMIT] && shared_own_database() != NULL)
+	if (signals[SIGNAL_COMMIT] && shared_own_database() != nullptr)
 		shared_signal(shared_own_database(), SIGNAL_COMMIT);
 
 	database_commands_finish();
@@ -125,8 +125,8 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransaction
 void
 transaction_watch(void)
 {
-	RegisterXactCallback(on_transaction_event, NULL);
-	RegisterSubXactCallback(on_subtransaction_event, NULL);
+	RegisterXactCallback(on_transaction_event, nullptr);
+	RegisterSubXactCallback(on_subtransaction_event, nullptr);
 }
 
 PG_FUNCTION_INFO_V1(outbox_announce);

@@ -56,7 +56,7 @@ all_sent(void *positions)
 	MemoryContextDelete(look);
 	if (range->first > range->last)
 		return true;
-	if (shared_own_database() != NULL)
+	if (shared_own_database() != nullptr)
 		shared_signal(shared_own_database(), SIGNAL_SAVE);
 	return false;
 }
@@ -118,7 +118,7 @@ explain_timeout(void)
 									"'') || '.' FROM outbox.status",
 									.sees_latest = true};
 	bool may_watch = ARR_NDIM(access_patterns(LEVEL_MONITOR)) > 0;
-	const NullableDatum *row = may_watch ? linitial(sql_rows(&status, NULL)) : NULL;
+	const NullableDatum *row = may_watch ? linitial(sql_rows(&status, nullptr)) : nullptr;
 
 	ereport(NOTICE, errmsg("events are still unsent at the timeout"),
 			may_watch ? errdetail("%s", TextDatumGetCString(row->value)) : 0,
@@ -168,7 +168,7 @@ ask_relay_to_probe(void)
 {
 	uint64 probe;
 
-	if (shared_own_database() == NULL || RecoveryInProgress())
+	if (shared_own_database() == nullptr || RecoveryInProgress())
 		return false;
 	probe = shared_signal(shared_own_database(), SIGNAL_PROBE);
 	return wait_until(probe_answered, &probe,

@@ -36,7 +36,7 @@ avro_as_jsonb(Bytes value, const pg_uuid_t *fingerprint)
 	StoredSchema *schema = avro_schemas_find(fingerprint);
 	const char *problem;
 
-	return schema != NULL ? avro_decode(avro_schemas_parsed(schema), value, &problem) : NULL;
+	return schema != nullptr ? avro_decode(avro_schemas_parsed(schema), value, &problem) : nullptr;
 }
 
 PG_FUNCTION_INFO_V1(outbox_payload);
@@ -52,7 +52,7 @@ outbox_payload(PG_FUNCTION_ARGS)
 	value = bytes_of_varlena(PG_GETARG_DATUM(0));
 	payload = PG_ARGISNULL(2) ? value_as_jsonb(value, PG_GETARG_CHAR(1))
 							  : avro_as_jsonb(value, PG_GETARG_UUID_P(2));
-	if (payload == NULL)
+	if (payload == nullptr)
 		PG_RETURN_NULL();
 	PG_RETURN_JSONB_P(payload);
 }
@@ -100,7 +100,7 @@ make_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 {
 	TupleDesc columns;
 
-	get_call_result_type(fcinfo, NULL, &columns);
+	get_call_result_type(fcinfo, nullptr, &columns);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }
 
@@ -130,11 +130,11 @@ read_post(WorkerKind kind)
 {
 	WorkerPost vacant = {.report.state = RELAY_NOT_CONFIGURED};
 
-	if (shared_own_database() != NULL)
+	if (shared_own_database() != nullptr)
 		return shared_post(shared_own_database(), kind);
 	strlcpy(vacant.report.config_error,
-			shared == NULL ? "outbox is not in shared_preload_libraries"
-						   : "more than " CppAsString2(MAX_DATABASES) " databases have the extension",
+			shared == nullptr ? "outbox is not in shared_preload_libraries"
+							  : "more than " CppAsString2(MAX_DATABASES) " databases have the extension",
 			ERROR_TEXT_SIZE);
 	return vacant;
 }
@@ -156,7 +156,7 @@ outbox_relay(PG_FUNCTION_ARGS)
 	RelayReport report = post.report;
 	Datum values[] = {CStringGetTextDatum(states[report.state]), Int32GetDatum(post.pid),
 					  CStringGetTextDatum(report.last_error),	 CStringGetTextDatum(report.config_error),
-					  Int32GetDatum(report.stalled_partitions),	 BoolGetDatum(shared != NULL)};
+					  Int32GetDatum(report.stalled_partitions),	 BoolGetDatum(shared != nullptr)};
 	bool nulls[] = {false, post.pid == 0, report.last_error[0] == '\0', report.config_error[0] == '\0',
 					false, false};
 

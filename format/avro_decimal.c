@@ -102,7 +102,7 @@ avro_decimal_from_text(Bytes text, int precision, int scale, Bytes *unscaled)
 		negate(&number);
 	*unscaled = shortest((Bytes){(char *) number.bytes + number.start, END - number.start});
 	unscaled->data = memcpy(palloc(unscaled->length), unscaled->data, unscaled->length);
-	return NULL;
+	return nullptr;
 }
 
 /* Divides by GROUP, and returns the remainder. */
@@ -133,7 +133,7 @@ avro_decimal_to_text(Bytes unscaled, int64 scale)
 	unscaled = shortest(unscaled);
 	if (unscaled.length > AVRO_MAX_DECIMAL_BYTES || scale > AVRO_MAX_DECIMAL_DIGITS ||
 		scale < -AVRO_MAX_DECIMAL_DIGITS)
-		return NULL;
+		return nullptr;
 	number.start = END - unscaled.length;
 	memcpy(number.bytes + number.start, unscaled.data, unscaled.length);
 	if (negative)

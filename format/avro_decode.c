@@ -40,7 +40,7 @@ static void decode(Decoder *decoder, const AvroType *type, JsonbIteratorToken to
 static void
 fail(Decoder *decoder, const char *problem)
 {
-	if (decoder->problem == NULL)
+	if (decoder->problem == nullptr)
 		decoder->problem = problem;
 	decoder->rest.length = 0;
 }
@@ -101,7 +101,7 @@ read_member(Decoder *decoder, const AvroType *type)
 
 	if (index < 0 || index >= type->count)
 		fail(decoder, type->kind == AVRO_ENUM ? "an enum has no such symbol" : "a union has no such branch");
-	return decoder->problem ? NULL : &type->members[index];
+	return decoder->problem ? nullptr : &type->members[index];
 }
 
 static JsonbValue
@@ -167,7 +167,7 @@ static JsonbValue
 read_integer(Decoder *decoder, const AvroType *type)
 {
 	int64 value = read_long(decoder);
-	const char *time = type->logical != LOGICAL_NONE ? avro_time_to_text(type, value) : NULL;
+	const char *time = type->logical != LOGICAL_NONE ? avro_time_to_text(type, value) : nullptr;
 
 	if (type->kind == AVRO_INT && value != (int32) value)
 		fail(decoder, "an int has more than 32 bits");
@@ -196,7 +196,7 @@ decimal_value(Decoder *decoder, Bytes unscaled, int64 scale)
 {
 	const char *text = avro_decimal_to_text(unscaled, scale);
 
-	if (text == NULL)
+	if (text == nullptr)
 		fail(decoder, "a decimal has more than " CppAsString2(AVRO_MAX_DECIMAL_DIGITS) " digits");
 	return text ? number_value(text) : (JsonbValue){jbvNull};
 }
@@ -208,7 +208,7 @@ big_decimal_value(Decoder *decoder, Bytes bytes)
 	Bytes unscaled = read_bytes(&inner);
 	int64 scale = read_long(&inner);
 
-	if (inner.problem != NULL || inner.rest.length > 0)
+	if (inner.problem != nullptr || inner.rest.length > 0)
 		fail(decoder, "a big-decimal is malformed");
 	return decimal_value(decoder, unscaled, scale);
 }
@@ -228,7 +228,7 @@ read_binary(Decoder *decoder, const AvroType *type)
 {
 	Bytes bytes = type->kind == AVRO_FIXED ? read_fixed(decoder, type->size) : read_bytes(decoder);
 
-	if (decoder->problem != NULL || type->logical == LOGICAL_NONE)
+	if (decoder->problem != nullptr || type->logical == LOGICAL_NONE)
 		return hex_value(bytes);
 	if (type->logical == LOGICAL_UUID)
 		return string_value(
@@ -272,7 +272,7 @@ spend(Decoder *decoder, int64 cost)
 	decoder->budget -= cost;
 	if (decoder->budget < 0)
 		fail(decoder, TOO_LARGE);
-	return decoder->problem == NULL;
+	return decoder->problem == nullptr;
 }
 
 static void
@@ -284,7 +284,7 @@ push(Decoder *decoder, JsonbIteratorToken token, JsonbValue value)
 
 	if (!spend(decoder, VALUE_COST + size))
 		return;
-	if (decoder->builder != NULL)
+	if (decoder->builder != nullptr)
 		pushJsonbValue(&decoder->builder, token, &value);
 	else
 		decoder->result = memcpy(palloc(sizeof(value)), &value, sizeof(value));
@@ -293,7 +293,7 @@ push(Decoder *decoder, JsonbIteratorToken token, JsonbValue value)
 static void
 decode_fields(Decoder *decoder, const AvroType *type)
 {
-	for (int i = 0; i < type->count && decoder->problem == NULL; i++)
+	for (int i = 0; i < type->count && decoder->problem == nullptr; i++)
 	{
 		push(decoder, WJB_KEY, string_value(type->members[i].name));
 		decode(decoder, type->members[i].type, WJB_VALUE);
@@ -326,7 +326,7 @@ static void
 decode_blocks(Decoder *decoder, const AvroType *type)
 {
 	for (uint64 count = read_block_count(decoder); count > 0; count = read_block_count(decoder))
-		for (; count > 0 && decoder->problem == NULL; count--)
+		for (; count > 0 && decoder->problem == nullptr; count--)
 		{
 			if (type->kind == AVRO_MAP)
 				push(decoder, WJB_KEY, read_string(decoder));
@@ -345,7 +345,7 @@ decode_container(Decoder *decoder, const AvroType *type)
 	if (!spend(decoder, CONTAINER_COST))
 		return;
 	decoder->depth++;
-	pushJsonbValue(&decoder->builder, is_array ? WJB_BEGIN_ARRAY : WJB_BEGIN_OBJECT, NULL);
+	pushJsonbValue(&decoder->builder, is_array ? WJB_BEGIN_ARRAY : WJB_BEGIN_OBJECT, nullptr);
 	if (type->kind == AVRO_RECORD)
 		decode_fields(decoder, type);
 	else if (type->kind == AVRO_FIXED)
@@ -353,8 +353,9 @@ decode_container(Decoder *decoder, const AvroType *type)
 	else
 		decode_blocks(decoder, type);
 	decoder->depth--;
-	if (decoder->problem == NULL)
-		decoder->result = pushJsonbValue(&decoder->builder, is_array ? WJB_END_ARRAY : WJB_END_OBJECT, NULL);
+	if (decoder->problem == nullptr)
+		decoder->result =
+			pushJsonbValue(&decoder->builder, is_array ? WJB_END_ARRAY : WJB_END_OBJECT, nullptr);
 }
 
 static void
@@ -364,7 +365,7 @@ decode(Decoder *decoder, const AvroType *type, JsonbIteratorToken token)
 	{
 		const AvroMember *branch = read_member(decoder, type);
 
-		if (branch != NULL)
+		if (branch != nullptr)
 			decode(decoder, branch->type, token);
 	}
 	else if (type->kind == AVRO_RECORD || type->kind == AVRO_ARRAY || type->kind == AVRO_MAP ||
@@ -392,7 +393,7 @@ avro_decode(const AvroSchema *schema, Bytes value, const char **problem)
 	if (decoder.rest.length > 0)
 		fail(&decoder, "bytes are left over after the value");
 	MemoryContextSwitchTo(caller);
-	json = decoder.problem ? NULL : JsonbValueToJsonb(decoder.result);
+	json = decoder.problem ? nullptr : JsonbValueToJsonb(decoder.result);
 	MemoryContextDelete(scratch);
 	*problem = decoder.problem;
 	return json;

@@ -107,10 +107,10 @@ match_fields(Encoder *encoder, const AvroType *type, const AvroInput *input, con
 		const AvroInput *value = &input->members[i];
 		const AvroMember *field = avro_type_member(type, value->key);
 
-		if (field == NULL)
-			return fail_field(encoder, ERRCODE_UNDEFINED_COLUMN, "is not a field of the schema", NULL,
+		if (field == nullptr)
+			return fail_field(encoder, ERRCODE_UNDEFINED_COLUMN, "is not a field of the schema", nullptr,
 							  value->key);
-		if (values[field->index] != NULL)
+		if (values[field->index] != nullptr)
 			return fail_field(encoder, ERRCODE_DUPLICATE_COLUMN, "is given twice", field->type, value->key);
 		values[field->index] = value;
 	}
@@ -118,7 +118,7 @@ match_fields(Encoder *encoder, const AvroType *type, const AvroInput *input, con
 	{
 		const AvroMember *field = &type->members[i];
 
-		if (values[i] == NULL && field->default_value == NULL && !field->type->nullable)
+		if (values[i] == nullptr && field->default_value == nullptr && !field->type->nullable)
 			return fail_field(encoder, ERRCODE_NULL_VALUE_NOT_ALLOWED, "is missing and has no default",
 							  field->type, field->name);
 	}
@@ -135,7 +135,7 @@ encode_record(Encoder *encoder, const AvroType *type, const AvroInput *input)
 	{
 		const AvroMember *field = &type->members[i];
 
-		if (values[i] == NULL)
+		if (values[i] == nullptr)
 			fits = encode_missing(encoder, field);
 		else
 			fits = encode(encoder, field->type, values[i]) || fail_inside(encoder, field->name, 0);
@@ -233,7 +233,7 @@ encode(Encoder *encoder, const AvroType *type, const AvroInput *input)
 		return encode_container(encoder, type, input);
 	problem = encoder->in_default ? avro_write_default(&encoder->out, type, input)
 								  : avro_write_scalar(&encoder->out, type, input);
-	return problem == NULL || fail_value(encoder, problem, type, input);
+	return problem == nullptr || fail_value(encoder, problem, type, input);
 }
 
 static char *
@@ -242,8 +242,8 @@ path_text(const Step *step)
 	StringInfo text = makeStringInfo();
 
 	appendStringInfoChar(text, '$');
-	for (; step != NULL; step = step->inner)
-		if (step->key.data == NULL)
+	for (; step != nullptr; step = step->inner)
+		if (step->key.data == nullptr)
 			appendStringInfo(text, "[%d]", step->index);
 		else
 			appendStringInfo(

@@ -73,7 +73,7 @@ set_integer(AvroInput *input, int64 value)
 static void
 set_float(AvroInput *input, char *shortest)
 {
-	if (strchr(shortest, 'e') == NULL)
+	if (strchr(shortest, 'e') == nullptr)
 		set_number(input, shortest);
 	else
 		set_numeric(input, DirectFunctionCall3(numeric_in, CStringGetDatum(shortest),
@@ -190,7 +190,7 @@ static void
 read_array(AvroInput *input, Datum value, int depth)
 {
 	ArrayType *array = DatumGetArrayTypeP(value);
-	Elements elements = {array, array_create_iterator(array, 0, NULL)};
+	Elements elements = {array, array_create_iterator(array, 0, nullptr)};
 
 	read_dimension(input, &elements, 0, depth);
 }
@@ -274,7 +274,7 @@ read_datum(AvroInput *input, Datum value, Oid type, int depth)
 		case TIMETZOID:
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
-			set_text(input, INPUT_STRING, bytes_of_string(JsonEncodeDateTime(NULL, value, type, &utc)));
+			set_text(input, INPUT_STRING, bytes_of_string(JsonEncodeDateTime(nullptr, value, type, &utc)));
 			break;
 		case INTERVALOID:
 			read_interval(input, DatumGetIntervalP(value), depth);

@@ -53,7 +53,7 @@ read_integer(const AvroInput *input, int64 *value)
 	*value = strtoll(input->text.data, &end, 10);
 	if (errno != 0)
 		return OUT_OF_RANGE;
-	return *end == '\0' || end[strspn(end, ".0")] == '\0' ? NULL : "is not a whole number";
+	return *end == '\0' || end[strspn(end, ".0")] == '\0' ? nullptr : "is not a whole number";
 }
 
 static const char *
@@ -64,7 +64,7 @@ write_integer(StringInfo out, const AvroType *type, const AvroInput *input)
 							  ? avro_time_from_text(type, input->text, &value)
 							  : read_integer(input, &value);
 
-	if (problem == NULL && type->kind == AVRO_INT && value != (int32) value)
+	if (problem == nullptr && type->kind == AVRO_INT && value != (int32) value)
 		return OUT_OF_RANGE;
 	avro_write_long(out, value);
 	return problem;
@@ -79,7 +79,7 @@ special_float(Bytes text)
 	for (size_t i = 0; i < lengthof(words); i++)
 		if (bytes_equal(text, bytes_of_string(words[i])))
 			return words[i];
-	return NULL;
+	return nullptr;
 }
 
 static const char *
@@ -87,7 +87,7 @@ write_float(StringInfo out, const AvroType *type, const AvroInput *input)
 {
 	const char *text = input->kind == INPUT_NUMBER	 ? input->text.data
 					   : input->kind == INPUT_STRING ? special_float(input->text)
-													 : NULL;
+													 : nullptr;
 	union
 	{
 		float narrow;
@@ -97,21 +97,21 @@ write_float(StringInfo out, const AvroType *type, const AvroInput *input)
 	} value;
 	bool infinite;
 
-	if (text == NULL)
+	if (text == nullptr)
 		return avro_wrong_kind;
 	if (type->kind == AVRO_FLOAT)
 	{
-		value.narrow = strtof(text, NULL);
+		value.narrow = strtof(text, nullptr);
 		infinite = isinf(value.narrow);
 		write_little_endian(out, value.narrow_bits, sizeof(float));
 	}
 	else
 	{
-		value.wide = strtod(text, NULL);
+		value.wide = strtod(text, nullptr);
 		infinite = isinf(value.wide);
 		write_little_endian(out, value.wide_bits, sizeof(double));
 	}
-	return infinite && input->kind == INPUT_NUMBER ? OUT_OF_RANGE : NULL;
+	return infinite && input->kind == INPUT_NUMBER ? OUT_OF_RANGE : nullptr;
 }
 
 static const char *
@@ -122,7 +122,7 @@ write_binary(StringInfo out, const AvroType *type, Bytes bytes)
 	else if (bytes.length != type->size)
 		return "has another size than the type";
 	appendBinaryStringInfoNT(out, bytes.data, bytes.length);
-	return NULL;
+	return nullptr;
 }
 
 static const char *
@@ -156,7 +156,7 @@ write_uuid(StringInfo out, const AvroType *type, Bytes text)
 
 		appendBinaryStringInfoNT(out, (char *) DatumGetUUIDP(uuid)->data, UUID_LEN);
 	}
-	return NULL;
+	return nullptr;
 }
 
 static const char *
@@ -165,7 +165,7 @@ write_decimal(StringInfo out, const AvroType *type, Bytes text)
 	Bytes unscaled;
 	const char *problem = avro_decimal_from_text(text, type->precision, type->scale, &unscaled);
 
-	if (problem != NULL)
+	if (problem != nullptr)
 		return problem;
 	if (type->kind == AVRO_BYTES)
 		avro_write_long(out, unscaled.length);
@@ -174,7 +174,7 @@ write_decimal(StringInfo out, const AvroType *type, Bytes text)
 	for (int i = unscaled.length; i < type->size; i++)
 		appendStringInfoCharMacro(out, IS_HIGHBIT_SET(unscaled.data[0]) ? '\xFF' : '\0');
 	appendBinaryStringInfoNT(out, unscaled.data, unscaled.length);
-	return NULL;
+	return nullptr;
 }
 
 /* Bytes that hold the unscaled value and then the scale. */
@@ -187,14 +187,14 @@ write_big_decimal(StringInfo out, Bytes text)
 	const char *problem = avro_decimal_from_text(text, AVRO_MAX_DECIMAL_DIGITS, scale, &unscaled);
 	StringInfoData inner;
 
-	if (problem != NULL)
+	if (problem != nullptr)
 		return problem;
 	initStringInfo(&inner);
 	avro_write_bytes(&inner, unscaled);
 	avro_write_long(&inner, scale);
 	avro_write_bytes(out, (Bytes){inner.data, inner.len});
 	pfree(inner.data);
-	return NULL;
+	return nullptr;
 }
 
 static const char *
@@ -208,11 +208,11 @@ write_duration(StringInfo out, const AvroInput *input)
 
 		for (int i = 0; i < input->count; i++)
 			if (bytes_equal(input->members[i].key, bytes_of_string(avro_duration_parts[part])) &&
-				read_integer(&input->members[i], &value) == NULL && value == (uint32) value)
+				read_integer(&input->members[i], &value) == nullptr && value == (uint32) value)
 				found++;
 		write_little_endian(out, value, sizeof(uint32));
 	}
-	return found == input->count ? NULL
+	return found == input->count ? nullptr
 								 : "may have only months, days and milliseconds, each from 0 to 4294967295";
 }
 
@@ -248,13 +248,13 @@ write_string_or_enum(StringInfo out, const AvroType *type, Bytes text)
 	if (type->kind == AVRO_STRING)
 	{
 		avro_write_bytes(out, text);
-		return NULL;
+		return nullptr;
 	}
 	symbol = avro_type_member(type, text);
-	if (symbol == NULL)
+	if (symbol == nullptr)
 		return "is not one of the symbols";
 	avro_write_long(out, symbol->index);
-	return NULL;
+	return nullptr;
 }
 
 const char *
@@ -263,10 +263,10 @@ avro_write_scalar(StringInfo out, const AvroType *type, const AvroInput *input)
 	switch (type->kind)
 	{
 		case AVRO_NULL:
-			return input->kind == INPUT_NULL ? NULL : avro_wrong_kind;
+			return input->kind == INPUT_NULL ? nullptr : avro_wrong_kind;
 		case AVRO_BOOLEAN:
 			appendStringInfoCharMacro(out, (char) input->count);
-			return input->kind == INPUT_BOOLEAN ? NULL : avro_wrong_kind;
+			return input->kind == INPUT_BOOLEAN ? nullptr : avro_wrong_kind;
 		case AVRO_INT:
 		case AVRO_LONG:
 			return write_integer(out, type, input);
@@ -310,5 +310,5 @@ avro_write_default(StringInfo out, const AvroType *type, const AvroInput *input)
 	if (input->kind != INPUT_STRING || type->kind != AVRO_STRING)
 		return avro_write_scalar(out, type, input);
 	avro_write_bytes(out, input->text);
-	return NULL;
+	return nullptr;
 }

@@ -68,7 +68,7 @@ refuse(const Parser *parser, const char *problem)
 {
 	const char *place = "";
 
-	if (parser->record != NULL)
+	if (parser->record != nullptr)
 		place = parser->field ? psprintf(" at field \"%s\" of \"%s\"", parser->field, parser->record)
 							  : psprintf(" at \"%s\"", parser->record);
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -78,8 +78,8 @@ refuse(const Parser *parser, const char *problem)
 static char *
 string_of(const JsonbValue *json)
 {
-	if (json == NULL || json->type != jbvString)
-		return NULL;
+	if (json == nullptr || json->type != jbvString)
+		return nullptr;
 	return pnstrdup(json->val.string.val, json->val.string.len);
 }
 
@@ -88,7 +88,7 @@ require(const Parser *parser, const JsonbValue *object, const char *name)
 {
 	const JsonbValue *member = json_text_member(object, name);
 
-	if (member == NULL)
+	if (member == nullptr)
 		refuse(parser, psprintf("\"%s\" is missing", name));
 	return member;
 }
@@ -111,9 +111,9 @@ parse_name(const Parser *parser, const JsonbValue *json, bool dotted)
 {
 	char *name = string_of(json);
 
-	if (name == NULL)
+	if (name == nullptr)
 		refuse(parser, "a name must be a string");
-	if (strchr(name, '\1') != NULL)
+	if (strchr(name, '\1') != nullptr)
 		refuse(parser, "a name may have only ASCII letters, digits and underscores");
 	if (strspn(name, dotted ? LETTERS "." : LETTERS) == 0 ||
 		name[strspn(name, dotted ? LETTERS DIGITS ".-" : LETTERS DIGITS)] != '\0')
@@ -127,7 +127,7 @@ parse_name(const Parser *parser, const JsonbValue *json, bool dotted)
 static const char *
 full_name(const Parser *parser, const char *name, const char *space)
 {
-	if (strchr(name, '.') == NULL && space[0] != '\0')
+	if (strchr(name, '.') == nullptr && space[0] != '\0')
 		name = psprintf("%s.%s", space, name);
 	if (strlen(name) > MAX_NAME_LENGTH)
 		refuse(parser, "a full name is longer than " CppAsString2(MAX_NAME_LENGTH) " characters");
@@ -167,7 +167,7 @@ define(Parser *parser, AvroType *type, const JsonbValue *json, const char *space
 	Definition *definition;
 	bool found;
 
-	if (own_space != NULL && own_space->type == jbvString)
+	if (own_space != nullptr && own_space->type == jbvString)
 		space = own_space->val.string.len == 0 ? "" : parse_name(parser, own_space, true);
 	type->name = MemoryContextStrdup(parser->result, full_name(parser, name, space));
 	definition = hash_search(parser->definitions, type->name, HASH_ENTER, &found);
@@ -175,7 +175,7 @@ define(Parser *parser, AvroType *type, const JsonbValue *json, const char *space
 		refuse(parser, psprintf("the type \"%s\" is defined twice", type->name));
 	definition->type = type;
 	parser->record = type->name;
-	parser->field = NULL;
+	parser->field = nullptr;
 	dot = strrchr(type->name, '.');
 	return dot ? pnstrdup(type->name, dot - type->name) : "";
 }
@@ -189,11 +189,11 @@ resolve(Parser *parser, const JsonbValue *json, const char *space)
 
 	if (kind >= 0)
 		return new_type(parser, kind);
-	definition = hash_search(parser->definitions, full_name(parser, name, space), HASH_FIND, NULL);
+	definition = hash_search(parser->definitions, full_name(parser, name, space), HASH_FIND, nullptr);
 	/* As in Java, a short name also finds a type that has no namespace. */
-	if (definition == NULL)
-		definition = hash_search(parser->definitions, name, HASH_FIND, NULL);
-	if (definition == NULL)
+	if (definition == nullptr)
+		definition = hash_search(parser->definitions, name, HASH_FIND, nullptr);
+	if (definition == nullptr)
 		refuse(parser, psprintf("the type \"%s\" is not defined", name));
 	return definition->type;
 }
@@ -252,8 +252,8 @@ parse_field(Parser *parser, AvroMember *field, const JsonbValue *json, const cha
 	field->name = member_name(parser, require(parser, json, "name"));
 	parser->field = field->name.data;
 	field->type = parse_type(parser, require(parser, json, "type"), space);
-	parser->field = NULL;
-	if (default_value != NULL)
+	parser->field = nullptr;
+	if (default_value != nullptr)
 	{
 		MemoryContext scratch = MemoryContextSwitchTo(parser->result);
 
@@ -352,7 +352,7 @@ parse_logical(AvroType *type, const JsonbValue *json)
 {
 	const char *name = string_of(json_text_member(json, "logicalType"));
 
-	for (size_t i = 0; name != NULL && i < lengthof(logical_types); i++)
+	for (size_t i = 0; name != nullptr && i < lengthof(logical_types); i++)
 	{
 		if (strcmp(name, logical_types[i].name) != 0 || type->kind != logical_types[i].kind ||
 			(logical_types[i].size != ANY_SIZE && type->size != logical_types[i].size))
@@ -373,7 +373,7 @@ parse_object(Parser *parser, const JsonbValue *json, const char *space)
 	AvroType *type;
 	int kind;
 
-	if (name == NULL)
+	if (name == nullptr)
 		refuse(parser, "the \"type\" of a type must be a name");
 	kind = strcmp(name, "error") == 0 ? AVRO_RECORD : find_kind(name, AVRO_MAP);
 	if (kind < 0)

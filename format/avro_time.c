@@ -17,7 +17,7 @@ ticks_per_second(const AvroType *type)
 static bool
 take(const char **at, const char *characters)
 {
-	if (**at == '\0' || strchr(characters, **at) == NULL)
+	if (**at == '\0' || strchr(characters, **at) == nullptr)
 		return false;
 	(*at)++;
 	return true;
@@ -123,7 +123,7 @@ read_timestamp(const AvroType *type, const char *at, bool before_christ, int64 *
 	}
 	if (pg_mul_s64_overflow(seconds, unit, ticks) || pg_add_s64_overflow(*ticks, time, ticks))
 		return "is out of range";
-	return NULL;
+	return nullptr;
 }
 
 const char *
@@ -136,10 +136,10 @@ avro_time_from_text(const AvroType *type, Bytes text, int64 *ticks)
 	if (text.length <= LONGEST_TEXT)
 		memcpy(copy, text.data, text.length - (before_christ && type->logical != LOGICAL_TIME ? 3 : 0));
 	if (type->logical == LOGICAL_DATE)
-		return take_date(&at, before_christ, ticks) && *at == '\0' ? NULL
+		return take_date(&at, before_christ, ticks) && *at == '\0' ? nullptr
 																   : "is not a date such as 2024-12-31";
 	if (type->logical == LOGICAL_TIME)
-		return take_time(&at, type, ticks) && *at == '\0' ? NULL : "is not a time such as 23:59:59.999";
+		return take_time(&at, type, ticks) && *at == '\0' ? nullptr : "is not a time such as 23:59:59.999";
 	return read_timestamp(type, at, before_christ, ticks);
 }
 
@@ -152,7 +152,7 @@ date_text(int64 days)
 
 	if (days < date2j(1, 1, 1) - UNIX_EPOCH_JDATE ||
 		days > date2j(LAST_SHOWN_YEAR, 12, 31) - UNIX_EPOCH_JDATE)
-		return NULL;
+		return nullptr;
 	j2date((int) days + UNIX_EPOCH_JDATE, &year, &month, &day);
 	return psprintf("%04d-%02d-%02d", year, month, day);
 }
@@ -177,10 +177,10 @@ avro_time_to_text(const AvroType *type, int64 ticks)
 	if (type->logical == LOGICAL_DATE)
 		return date_text(ticks);
 	if (type->logical == LOGICAL_TIME)
-		return ticks >= 0 && ticks < day ? time_text(type, ticks) : NULL;
+		return ticks >= 0 && ticks < day ? time_text(type, ticks) : nullptr;
 	date = date_text(ticks / day - (time < 0));
-	if (date == NULL)
-		return NULL;
+	if (date == nullptr)
+		return nullptr;
 	return psprintf("%sT%s%s", date, time_text(type, time < 0 ? time + day : time),
 					type->logical == LOGICAL_TIMESTAMP ? "Z" : "");
 }

@@ -13,7 +13,7 @@ typedef struct Bytes
 	int length;
 } Bytes;
 
-#define NO_BYTES ((Bytes) {NULL, 0})
+#define NO_BYTES ((Bytes) {nullptr, 0})
 
 static inline Bytes
 bytes_of_string(const char *string)
@@ -32,8 +32,9 @@ bytes_of_varlena(Datum datum)
 static inline Bytes
 bytes_copy(Bytes bytes)
 {
-	return bytes.data != NULL ? (Bytes) {memcpy(palloc(bytes.length), bytes.data, bytes.length), bytes.length}
-							  : bytes;
+	return bytes.data != nullptr
+			   ? (Bytes) {memcpy(palloc(bytes.length), bytes.data, bytes.length), bytes.length}
+			   : bytes;
 }
 
 static inline bool
@@ -48,7 +49,7 @@ bytes_to_utf8(Bytes text)
 {
 	const char *converted;
 
-	if (text.data == NULL)
+	if (text.data == nullptr)
 		return text;
 	converted = pg_server_to_any(text.data, text.length, PG_UTF8);
 	return converted == text.data ? text : bytes_of_string(converted);

@@ -69,7 +69,7 @@ hash_of(const ClaimScope *scope)
 		const char *digest = sha256(joined).data;
 		char *copy = MemoryContextAlloc(TopMemoryContext, joined.length);
 
-		if (last.data != NULL)
+		if (last.data != nullptr)
 			pfree((char *) last.data);
 		last = (Bytes){memcpy(copy, joined.data, joined.length), joined.length};
 		memcpy(hash, digest, sizeof(hash));

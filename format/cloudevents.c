@@ -15,7 +15,7 @@ rfc3339(TimestampTz time)
 	struct pg_tm tm;
 	fsec_t microseconds;
 
-	if (timestamp2tm(time, NULL, &tm, &microseconds, NULL, NULL) != 0)
+	if (timestamp2tm(time, nullptr, &tm, &microseconds, nullptr, nullptr) != 0)
 		return NO_BYTES;
 	return bytes_of_string(psprintf("%04d-%02d-%02dT%02d:%02d:%02d.%06dZ", tm.tm_year, tm.tm_mon, tm.tm_mday,
 									tm.tm_hour, tm.tm_min, tm.tm_sec, microseconds));
@@ -24,13 +24,13 @@ rfc3339(TimestampTz time)
 static bool
 is_binary(const Event *event, const Record *record)
 {
-	return record->prefix.data != NULL || (event->format != VALUE_JSON && event->format != VALUE_TEXT);
+	return record->prefix.data != nullptr || (event->format != VALUE_JSON && event->format != VALUE_TEXT);
 }
 
 static Bytes
 content_type(const Event *event, const Record *record)
 {
-	if (event->value.data == NULL)
+	if (event->value.data == nullptr)
 		return NO_BYTES;
 	if (is_binary(event, record))
 		return bytes_of_string("application/octet-stream");
@@ -88,9 +88,9 @@ move_attributes(Record *record, StringInfo json)
 		Header header = record->headers[i];
 		Bytes attribute = attribute_of(header.name);
 
-		if (attribute.data == NULL)
+		if (attribute.data == nullptr)
 			record->headers[kept++] = header;
-		else if (header.value.data != NULL)
+		else if (header.value.data != nullptr)
 		{
 			append_string(json, attribute);
 			appendStringInfoChar(json, ':');
@@ -108,7 +108,7 @@ append_base64(StringInfo json, Bytes prefix, Bytes value)
 	Bytes lines;
 
 	initStringInfo(&whole);
-	if (prefix.data != NULL)
+	if (prefix.data != nullptr)
 		appendBinaryStringInfo(&whole, prefix.data, prefix.length);
 	appendBinaryStringInfo(&whole, value.data, value.length);
 	lines = bytes_of_varlena(
@@ -127,7 +127,7 @@ cloudevents_structure(const Event *event, Record *record)
 {
 	StringInfoData json;
 
-	if (record->value.data == NULL)
+	if (record->value.data == nullptr)
 		return;
 	initStringInfo(&json);
 	appendStringInfoChar(&json, '{');

@@ -166,7 +166,7 @@ static void
 print_array(StringInfo out, Datum value, PinnedSettings *pinned)
 {
 	ArrayType *array = DatumGetArrayTypeP(value);
-	Elements elements = {array, array_create_iterator(array, 0, NULL), classify(ARR_ELEMTYPE(array))};
+	Elements elements = {array, array_create_iterator(array, 0, nullptr), classify(ARR_ELEMTYPE(array))};
 
 	check_stack_depth();
 	print_dimension(out, &elements, 0, pinned);
@@ -190,7 +190,7 @@ print_time(StringInfo out, Datum value, Oid type, bool in_utc)
 	static const int utc = 0;
 	char text[MAXDATELEN + 1];
 
-	json_print_string(out, bytes_of_string(JsonEncodeDateTime(text, value, type, in_utc ? &utc : NULL)));
+	json_print_string(out, bytes_of_string(JsonEncodeDateTime(text, value, type, in_utc ? &utc : nullptr)));
 }
 
 static void
@@ -234,7 +234,7 @@ print_value(StringInfo out, Datum value, JsonType type, PinnedSettings *pinned)
 			json_print_string(out, bytes_of_varlena(value));
 			break;
 		case KIND_TIME:
-			print_time(out, value, type.oid, pinned != NULL);
+			print_time(out, value, type.oid, pinned != nullptr);
 			break;
 		case KIND_JSON:
 			print_json(out, value);

@@ -113,7 +113,7 @@ take_code_unit(Reader *reader)
 			return 0;
 		digits[i] = *reader->next++;
 	}
-	return (pg_wchar) strtoul(digits, NULL, 16);
+	return (pg_wchar) strtoul(digits, nullptr, 16);
 }
 
 /* Writes its character, which is shorter than it, and returns the length of that or 0. */
@@ -121,10 +121,10 @@ static int
 take_escape(Reader *reader, char *character)
 {
 	static const char escapes[] = "\"\\/bfnrt";
-	const char *escape = peek(reader) != '\0' ? strchr(escapes, peek(reader)) : NULL;
+	const char *escape = peek(reader) != '\0' ? strchr(escapes, peek(reader)) : nullptr;
 	pg_wchar code;
 
-	if (escape != NULL)
+	if (escape != nullptr)
 	{
 		reader->next++;
 		*character = "\"\\/\b\f\n\r\t"[escape - escapes];
@@ -150,7 +150,7 @@ unescape(Reader *reader, Bytes plain)
 {
 	char *start;
 
-	if (reader->unescaped == NULL)
+	if (reader->unescaped == nullptr)
 		reader->unescaped = palloc(reader->end - plain.data);
 	start = reader->unescaped;
 	for (;;)
@@ -178,7 +178,7 @@ read_string(Reader *reader, JsonbValue *value)
 	if (peek(reader) == '\\')
 		text = unescape(reader, text);
 	*value = (JsonbValue){.type = jbvString, .val.string = {.len = text.length, .val = (char *) text.data}};
-	return text.data != NULL && take(reader, '"');
+	return text.data != nullptr && take(reader, '"');
 }
 
 static bool
@@ -239,7 +239,7 @@ with_room(void *items, int count, Size item_size)
 static bool
 read_array(Reader *reader, JsonbValue *value)
 {
-	JsonbValue *items = NULL;
+	JsonbValue *items = nullptr;
 	int count = 0;
 
 	while (!take_token(reader, ']'))
@@ -294,7 +294,7 @@ json_read_object(JsonbPair *pairs, int count)
 static bool
 read_object(Reader *reader, JsonbValue *value)
 {
-	JsonbPair *pairs = NULL;
+	JsonbPair *pairs = nullptr;
 	int count = 0;
 
 	while (!take_token(reader, '}'))
@@ -354,7 +354,7 @@ json_read(Bytes text)
 	JsonbValue value;
 
 	if (GetDatabaseEncoding() != PG_UTF8 || text.length > LONGEST_TEXT || !read_value(&reader, &value))
-		return NULL;
+		return nullptr;
 	skip_space(&reader);
-	return reader.next == reader.end ? JsonbValueToJsonb(&value) : NULL;
+	return reader.next == reader.end ? JsonbValueToJsonb(&value) : nullptr;
 }

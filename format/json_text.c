@@ -28,7 +28,7 @@ read_hex(const char *digits, int count)
 	char copy[DISGUISE_DIGITS + 1] = "";
 
 	memcpy(copy, digits, count);
-	return (pg_wchar) strtoul(copy, NULL, 16);
+	return (pg_wchar) strtoul(copy, nullptr, 16);
 }
 
 /* The code unit of a \uXXXX at this place, or -1. */
@@ -137,9 +137,9 @@ json_text_parse(Bytes text, int max_depth)
 JsonbValue *
 json_text_member(const JsonbValue *object, const char *name)
 {
-	if (object == NULL || object->type != jbvBinary || !JsonContainerIsObject(object->val.binary.data))
-		return NULL;
-	return getKeyJsonValueFromContainer(object->val.binary.data, name, (int) strlen(name), NULL);
+	if (object == nullptr || object->type != jbvBinary || !JsonContainerIsObject(object->val.binary.data))
+		return nullptr;
+	return getKeyJsonValueFromContainer(object->val.binary.data, name, (int) strlen(name), nullptr);
 }
 
 Bytes
@@ -170,7 +170,7 @@ json_text_natural(const JsonbValue *number)
 {
 	double value;
 
-	if (number == NULL || number->type != jbvNumeric)
+	if (number == nullptr || number->type != jbvNumeric)
 		return -1;
 	value =
 		DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, NumericGetDatum(number->val.numeric)));

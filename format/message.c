@@ -26,7 +26,7 @@ readable(Bytes bytes)
 	Bytes text = value_as_text(bytes);
 	char *hex;
 
-	if (text.data != NULL || bytes.data == NULL)
+	if (text.data != nullptr || bytes.data == nullptr)
 		return text;
 	hex = palloc(2 + 2 * (Size) bytes.length);
 	hex[0] = '\\';
@@ -61,13 +61,13 @@ find_either(Headers headers, const char *name, const char *other)
 {
 	Bytes value = find(headers, name);
 
-	return value.data != NULL ? value : find(headers, other);
+	return value.data != nullptr ? value : find(headers, other);
 }
 
 static JsonbValue
 json_of_text(Bytes text)
 {
-	if (text.data == NULL)
+	if (text.data == nullptr)
 		return (JsonbValue){.type = jbvNull};
 	return (JsonbValue){.type = jbvString, .val.string = {.len = text.length, .val = (char *) text.data}};
 }
@@ -89,10 +89,10 @@ payload_of(Bytes value)
 {
 	Jsonb *json;
 
-	if (value.length > LARGEST_PAYLOAD || value_as_text(value).data == NULL)
-		return NULL;
+	if (value.length > LARGEST_PAYLOAD || value_as_text(value).data == nullptr)
+		return nullptr;
 	json = json_read(value);
-	return json != NULL ? json : value_as_jsonb(value, VALUE_TEXT);
+	return json != nullptr ? json : value_as_jsonb(value, VALUE_TEXT);
 }
 
 static bool
@@ -100,7 +100,7 @@ is_structured(const Message *message, Headers headers)
 {
 	Bytes type = find(headers, "content-type");
 
-	return message->payload != NULL && JB_ROOT_IS_OBJECT(message->payload) &&
+	return message->payload != nullptr && JB_ROOT_IS_OBJECT(message->payload) &&
 		   type.length >= strlen(STRUCTURED_TYPE) &&
 		   pg_strncasecmp(type.data, STRUCTURED_TYPE, strlen(STRUCTURED_TYPE)) == 0;
 }
@@ -124,12 +124,12 @@ take_member(Message *message, Headers *headers, Bytes name, JsonbValue *value)
 	if (bytes_equal(name, bytes_of_string("data")))
 	{
 		message->payload = JsonbValueToJsonb(value);
-		message->value = bytes_to_utf8(text.data != NULL ? text : bytes_of_string("null"));
+		message->value = bytes_to_utf8(text.data != nullptr ? text : bytes_of_string("null"));
 	}
 	else if (!bytes_equal(name, bytes_of_string("data_base64")))
 		headers->all[headers->count++] =
 			(Header){bytes_of_string(psprintf("ce_%.*s", name.length, name.data)), text};
-	else if (text.data != NULL)
+	else if (text.data != nullptr)
 		take_base64(message, text);
 }
 
@@ -182,7 +182,7 @@ unwrap(Message *message, Headers *headers)
 						  headers->all, headers->count * sizeof(Header));
 	/* An event without data is no tombstone. */
 	message->value = bytes_of_string("");
-	message->payload = NULL;
+	message->payload = nullptr;
 	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
 	{
 		if (token == WJB_KEY)
@@ -206,7 +206,7 @@ message_read(const Record *record)
 		unwrap(&message, &headers);
 		message.id = find_id((Headers){headers.all + of_record, headers.count - of_record});
 	}
-	if (message.id.data == NULL)
+	if (message.id.data == nullptr)
 		message.id = find_id(headers);
 	message.source = find(headers, "ce_source");
 	message.event_type = find_either(headers, "ce_type", "eventType");

@@ -43,7 +43,7 @@ pinned_settings_prepare_call(PinnedSettings *pinned, Oid function)
 		{"timezone", "UTC"},		 {"datestyle", "ISO"},	  {"intervalstyle", "iso_8601"},
 		{"extra_float_digits", "1"}, {"bytea_output", "hex"}, {"search_path", "pg_catalog, pg_temp"}};
 
-	if (pinned == NULL || pinned->level > 0 || prints_the_same_unpinned(function))
+	if (pinned == nullptr || pinned->level > 0 || prints_the_same_unpinned(function))
 		return;
 	pinned->level = NewGUCNestLevel();
 	for (int i = 0; i < lengthof(values); i++)

@@ -98,7 +98,7 @@ properties_find(const List *properties, const char *name)
 		if (strcmp(property->name, name) == 0)
 			return property;
 	}
-	return NULL;
+	return nullptr;
 }
 
 bool

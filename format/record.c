@@ -34,14 +34,14 @@ is_replaced(const Event *event, const char *name)
 {
 	JsonbValue found;
 
-	return event->envelope != ENVELOPE_PLAIN && event->headers != NULL &&
-		   getKeyJsonValueFromContainer(&event->headers->root, name, (int) strlen(name), &found) != NULL;
+	return event->envelope != ENVELOPE_PLAIN && event->headers != nullptr &&
+		   getKeyJsonValueFromContainer(&event->headers->root, name, (int) strlen(name), &found) != nullptr;
 }
 
 void
 record_add_own_header(Record *record, const Event *event, const char *name, Bytes text)
 {
-	if (text.data != NULL && !is_replaced(event, name))
+	if (text.data != nullptr && !is_replaced(event, name))
 		add_header(record, bytes_of_string(name), bytes_to_utf8(text));
 }
 
@@ -56,7 +56,7 @@ record_text_of_json(JsonbValue *value)
 	if (value->type == jbvString)
 		return (Bytes){value->val.string.val, value->val.string.len};
 	json = JsonbValueToJsonb(value);
-	return bytes_of_string(JsonbToCString(NULL, &json->root, (int) VARSIZE(json)));
+	return bytes_of_string(JsonbToCString(nullptr, &json->root, (int) VARSIZE(json)));
 }
 
 static void
@@ -89,7 +89,7 @@ record_write_prefix(char *prefix, int32 schema_id)
 static Bytes
 schema_prefix(const Event *event, char *prefix)
 {
-	if (event->schema_id < 0 || event->value.data == NULL)
+	if (event->schema_id < 0 || event->value.data == nullptr)
 		return NO_BYTES;
 	record_write_prefix(prefix, event->schema_id);
 	return (Bytes){prefix, SCHEMA_PREFIX_LENGTH};
@@ -98,7 +98,7 @@ schema_prefix(const Event *event, char *prefix)
 static Bytes
 id_text(const Event *event, Record *record)
 {
-	if (event->source_id.data != NULL)
+	if (event->source_id.data != nullptr)
 		return event->source_id;
 	format_uuid(event->id, record->id_text);
 	return (Bytes){record->id_text, UUID_TEXT_LENGTH};
@@ -134,7 +134,7 @@ void
 record_build(const Event *event, Record *record)
 {
 	Size most_headers = OWN_HEADERS + (record_is_cloudevent(event->envelope) ? CLOUDEVENTS_HEADERS : 0) +
-						(event->headers != NULL ? JB_ROOT_COUNT(event->headers) : 0);
+						(event->headers != nullptr ? JB_ROOT_COUNT(event->headers) : 0);
 
 	record->key = bytes_to_utf8(event->key);
 	record->prefix = schema_prefix(event, record->prefix_bytes);
@@ -143,7 +143,7 @@ record_build(const Event *event, Record *record)
 		most_headers <= INLINE_HEADERS ? record->inline_headers : palloc(most_headers * sizeof(Header));
 	record->header_count = 0;
 	add_own_headers(event, record);
-	if (event->headers != NULL)
+	if (event->headers != nullptr)
 		add_callers_headers(record, event->headers);
 	if (event->envelope == ENVELOPE_CLOUDEVENTS_STRUCTURED)
 		cloudevents_structure(event, record);

@@ -34,7 +34,7 @@ by_stem_then_width(const ListCell *first, const ListCell *second)
 static const TopicRule *
 widen_until_covers(const TopicRule *rule, Bytes name)
 {
-	while (rule != NULL && !topic_name_matches_one(name, rule->pattern))
+	while (rule != nullptr && !topic_name_matches_one(name, rule->pattern))
 		rule = rule->wider;
 	return rule;
 }
@@ -42,7 +42,7 @@ widen_until_covers(const TopicRule *rule, Bytes name)
 void
 topic_rules_arrange(List *rules)
 {
-	const TopicRule *previous = NULL;
+	const TopicRule *previous = nullptr;
 	ListCell *cell;
 
 	list_sort(rules, by_stem_then_width);
@@ -71,5 +71,5 @@ topic_rules_narrowest(const List *arranged, Bytes name)
 		else
 			high = middle;
 	}
-	return low > 0 ? widen_until_covers(list_nth(arranged, low - 1), name) : NULL;
+	return low > 0 ? widen_until_covers(list_nth(arranged, low - 1), name) : nullptr;
 }

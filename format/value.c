@@ -101,7 +101,7 @@ static void *
 try_conversion(void *(*convert)(char *), Bytes value)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	void *volatile result = NULL;
+	void *volatile result = nullptr;
 
 	PG_TRY();
 	{
@@ -126,7 +126,7 @@ try_conversion(void *(*convert)(char *), Bytes value)
 ValueFormat
 value_true_format(EncodedValue value)
 {
-	if (value.format == VALUE_TEXT && try_conversion(check_json, bytes_of_varlena(value.bytes)) != NULL)
+	if (value.format == VALUE_TEXT && try_conversion(check_json, bytes_of_varlena(value.bytes)) != nullptr)
 		return VALUE_JSON;
 	return value.format;
 }
@@ -138,12 +138,12 @@ value_as_text(Bytes value)
 	Jsonb *quoted;
 	JsonbValue string;
 
-	if (value.data == NULL || !pg_verify_mbstr(PG_UTF8, value.data, value.length, true))
+	if (value.data == nullptr || !pg_verify_mbstr(PG_UTF8, value.data, value.length, true))
 		return NO_BYTES;
 	if (GetDatabaseEncoding() == PG_UTF8)
 		return value;
 	quoted = try_conversion(quote_text, value);
-	if (quoted == NULL)
+	if (quoted == nullptr)
 		return NO_BYTES;
 	JsonbExtractScalar(&quoted->root, &string);
 	return (Bytes){string.val.string.val, string.val.string.len};
@@ -156,7 +156,7 @@ value_as_jsonb(Bytes value, ValueFormat format)
 	Jsonb *json;
 
 	if (format == VALUE_BINARY)
-		return NULL;
+		return nullptr;
 	json = try_conversion(parse_json, value);
-	return json != NULL ? json : try_conversion(quote_text, value);
+	return json != nullptr ? json : try_conversion(quote_text, value);
 }

@@ -86,7 +86,7 @@ outbox_fuzz(PG_FUNCTION_ARGS)
 	char **arguments;
 	int count;
 
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), TEXTOID, -1, false, TYPALIGN_INT, &words, NULL, &count);
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), TEXTOID, -1, false, TYPALIGN_INT, &words, nullptr, &count);
 	arguments = palloc0(sizeof(char *) * (count + 1));
 	for (int i = 0; i < count; i++)
 		arguments[i] = TextDatumGetCString(words[i]);

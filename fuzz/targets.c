@@ -23,11 +23,11 @@ decode_and_encode(const AvroSchema *schema, Bytes value)
 
 	fuzz_may_refuse = false;
 	json = avro_decode(schema, value, &problem);
-	if ((json == NULL) == (problem == NULL))
+	if ((json == nullptr) == (problem == nullptr))
 		abort();
-	if (json == NULL)
+	if (json == nullptr)
 		return;
-	text = JsonbToCString(NULL, &json->root, 0);
+	text = JsonbToCString(nullptr, &json->root, 0);
 	pg_verifymbstr(text, (int) strlen(text), false);
 	fuzz_may_refuse = true;
 	avro_encode(schema, json);
@@ -68,8 +68,8 @@ static Bytes
 take_line(Bytes *input)
 {
 	const char *end = memchr(input->data, '\n', input->length);
-	Bytes line = {input->data, end != NULL ? (int) (end - input->data) : input->length};
-	int taken = line.length + (end != NULL);
+	Bytes line = {input->data, end != nullptr ? (int) (end - input->data) : input->length};
+	int taken = line.length + (end != nullptr);
 
 	*input = (Bytes){input->data + taken, input->length - taken};
 	return bytes_copy(line);
@@ -78,15 +78,15 @@ take_line(Bytes *input)
 static void
 verify_text(Bytes text)
 {
-	if (text.data != NULL)
+	if (text.data != nullptr)
 		pg_verifymbstr(text.data, text.length, false);
 }
 
 static void
 verify_json(Jsonb *json)
 {
-	if (json != NULL)
-		verify_text(bytes_of_string(JsonbToCString(NULL, &json->root, 0)));
+	if (json != nullptr)
+		verify_text(bytes_of_string(JsonbToCString(nullptr, &json->root, 0)));
 }
 
 /* A line each for the key, the value, and the name and value of each header. Nothing may be refused. */
@@ -124,8 +124,8 @@ fuzz_json(Bytes input)
 	Datum servers;
 
 	fuzz_may_refuse = false;
-	own = value_as_text(input).data != NULL ? json_read(input) : NULL;
-	if (own == NULL)
+	own = value_as_text(input).data != nullptr ? json_read(input) : nullptr;
+	if (own == nullptr)
 		return;
 	servers = DirectFunctionCall1(jsonb_in, CStringGetDatum(pnstrdup(input.data, input.length)));
 	if (!bytes_equal(bytes_of_varlena(PointerGetDatum(own)), bytes_of_varlena(servers)))
@@ -145,7 +145,7 @@ fuzz_target(const char *name)
 		return fuzz_properties;
 	if (strcmp(name, "avro_schema") == 0)
 		return fuzz_avro_schema;
-	if (strcmp(name, "avro_decode") != 0 || small_file_read(EVERY_TYPE, &text) != NULL)
+	if (strcmp(name, "avro_decode") != 0 || small_file_read(EVERY_TYPE, &text) != nullptr)
 		ereport(FATAL, errmsg("cannot run the target \"%s\"", name));
 	every_type = avro_schema_parse((Bytes){text.data, text.len}, CurrentMemoryContext);
 	return fuzz_avro_decode;

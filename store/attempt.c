@@ -11,9 +11,9 @@ attempt(void (*step)(void *), void *argument, bool (*is_expected)(int sqlstate))
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *volatile error = nullptr;
 
-	BeginInternalSubTransaction(NULL);
+	BeginInternalSubTransaction(nullptr);
 	MemoryContextSwitchTo(caller);
 	PG_TRY();
 	{
@@ -30,7 +30,7 @@ attempt(void (*step)(void *), void *argument, bool (*is_expected)(int sqlstate))
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = owner;
-	if (error != NULL && !is_expected(error->sqlerrcode))
+	if (error != nullptr && !is_expected(error->sqlerrcode))
 		ReThrowError(error);
 	return error;
 }

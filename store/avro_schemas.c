@@ -19,9 +19,9 @@ keep_if_wanted(TupleTableSlot *row, void *wanted)
 		return;
 	text = bytes_to_utf8(bytes_of_varlena(row->tts_values[1]));
 	copy = memcpy(MemoryContextAlloc(CacheMemoryContext, text.length), text.data, text.length);
-	schema = hash_search(cache, wanted, HASH_ENTER, NULL);
+	schema = hash_search(cache, wanted, HASH_ENTER, nullptr);
 	schema->text = (Bytes){copy, text.length};
-	schema->parsed = NULL;
+	schema->parsed = nullptr;
 }
 
 StoredSchema *
@@ -29,22 +29,22 @@ avro_schemas_find(const pg_uuid_t *fingerprint)
 {
 	StoredSchema *schema;
 
-	if (cache == NULL)
+	if (cache == nullptr)
 		cache = hash_create("outbox Avro schemas", 16,
 							&(HASHCTL){.keysize = sizeof(pg_uuid_t), .entrysize = sizeof(StoredSchema)},
 							HASH_ELEM | HASH_BLOBS);
-	schema = hash_search(cache, fingerprint, HASH_FIND, NULL);
-	if (schema != NULL)
+	schema = hash_search(cache, fingerprint, HASH_FIND, nullptr);
+	if (schema != nullptr)
 		return schema;
 	catalog_visit_latest(catalog_relation("avro_schemas"), keep_if_wanted, (void *) fingerprint);
-	return hash_search(cache, fingerprint, HASH_FIND, NULL);
+	return hash_search(cache, fingerprint, HASH_FIND, nullptr);
 }
 
 /* Parsed at first use, since the relay needs only the text. */
 const AvroSchema *
 avro_schemas_parsed(StoredSchema *schema)
 {
-	if (schema->parsed == NULL)
+	if (schema->parsed == nullptr)
 		schema->parsed = avro_schema_parse(schema->text, CacheMemoryContext);
 	return schema->parsed;
 }

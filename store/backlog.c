@@ -19,7 +19,7 @@ current_tally(Database *database, const Cursors *cursors)
 	Tally empty = {.from = cursors->lowest, .upto = cursors->lowest};
 	Tally tally;
 
-	if (database == NULL)
+	if (database == nullptr)
 		return empty;
 	empty.generation = shared_read(database, SIGNAL_CHANGE);
 	SpinLockAcquire(&database->mutex);

@@ -47,7 +47,7 @@ forget_lock(XactEvent event, void *argument)
 void
 catalog_watch(void)
 {
-	RegisterXactCallback(forget_lock, NULL);
+	RegisterXactCallback(forget_lock, nullptr);
 	CacheRegisterRelcacheCallback(invalidate, 0);
 }
 
@@ -83,8 +83,8 @@ catalog_visit_latest(Oid table, RowVisitor visit, void *argument)
 {
 	Relation relation = table_open(table, AccessShareLock);
 	Snapshot latest = RegisterSnapshot(GetCatalogSnapshot(table));
-	TableScanDesc scan = table_beginscan_strat(relation, SnapshotAny, 0, NULL, false, false);
-	TupleTableSlot *row = table_slot_create(relation, NULL);
+	TableScanDesc scan = table_beginscan_strat(relation, SnapshotAny, 0, nullptr, false, false);
+	TupleTableSlot *row = table_slot_create(relation, nullptr);
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
@@ -132,7 +132,7 @@ read_columns(void)
 				errmsg("table outbox.log does not have the columns that this library expects"),
 				errhint("Run ALTER EXTENSION outbox UPDATE."));
 	cache.owner = log->rd_rel->relowner;
-	if (cache.columns == NULL || cache.columns->tdtypeid != log->rd_rel->reltype)
+	if (cache.columns == nullptr || cache.columns->tdtypeid != log->rd_rel->reltype)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
 
@@ -160,8 +160,8 @@ reread(void)
 	cache.restored = false;
 	cache.open_segment = 0;
 	cache.highest_cursor = 0;
-	catalog_visit_latest(catalog_relation("installation"), read_installation, NULL);
-	catalog_visit_latest(cache.cursors, read_cursor, NULL);
+	catalog_visit_latest(catalog_relation("installation"), read_installation, nullptr);
+	catalog_visit_latest(cache.cursors, read_cursor, nullptr);
 	cache_valid = rereading;
 	rereading = false;
 }

@@ -50,7 +50,7 @@ fill_row(Claims *claims, int number, Datum key)
 {
 	Datum values[] = {TimestampTzGetDatum(claims->time), key};
 
-	if (claims->rows[number] == NULL)
+	if (claims->rows[number] == nullptr)
 		claims->rows[number] = keyed_table_new_row(&claims->table);
 	keyed_table_fill(claims->rows[number], values, lengthof(values));
 	return claims->rows[number];
@@ -101,7 +101,7 @@ may_be_replicated(const Claims *claims)
 	if (!RelationIsLogicallyLogged(claims->table.relation))
 		return false;
 	publications = table_open(PublicationRelationId, AccessShareLock);
-	scan = systable_beginscan(publications, InvalidOid, false, NULL, 0, NULL);
+	scan = systable_beginscan(publications, InvalidOid, false, nullptr, 0, nullptr);
 	any = HeapTupleIsValid(systable_getnext(scan));
 	systable_endscan(scan);
 	table_close(publications, AccessShareLock);
@@ -130,7 +130,8 @@ take_together(Claims *claims, const Datum *keys, int count, bool *duplicates)
 			to_store[store_count++] = claims->rows[i];
 	}
 	if (store_count > 0)
-		table_multi_insert(claims->table.relation, to_store, store_count, GetCurrentCommandId(true), 0, NULL);
+		table_multi_insert(claims->table.relation, to_store, store_count, GetCurrentCommandId(true), 0,
+						   nullptr);
 	for (int i = 0; i < count; i++)
 	{
 		if (!claims->stored[i] || keyed_table_index(&claims->table, claims->rows[i]))

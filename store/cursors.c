@@ -10,8 +10,8 @@ Cursors *
 cursors_read(Snapshot snapshot)
 {
 	Relation table = table_open(catalog_get()->cursors, AccessShareLock);
-	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
-	TupleTableSlot *row = table_slot_create(table, NULL);
+	TableScanDesc scan = table_beginscan(table, snapshot, 0, nullptr);
+	TupleTableSlot *row = table_slot_create(table, nullptr);
 	Cursors *cursors = palloc0(sizeof(Cursors));
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
@@ -37,5 +37,5 @@ cursors_find(const Cursors *cursors, int64 origin)
 	for (int i = 0; i < cursors->count; i++)
 		if (cursors->each[i].origin == origin)
 			return &cursors->each[i];
-	return NULL;
+	return nullptr;
 }

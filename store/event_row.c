@@ -50,7 +50,7 @@ event_row_record(EventRow row, Record *record)
 		.event_type = event_row_bytes(row, COLUMN_EVENT_TYPE),
 		.correlation_id = event_row_bytes(row, COLUMN_CORRELATION_ID),
 		.traceparent = event_row_bytes(row, COLUMN_TRACEPARENT),
-		.headers = row.nulls[COLUMN_HEADERS] ? NULL : DatumGetJsonbP(row.values[COLUMN_HEADERS]),
+		.headers = row.nulls[COLUMN_HEADERS] ? nullptr : DatumGetJsonbP(row.values[COLUMN_HEADERS]),
 		.value = event_row_bytes(row, COLUMN_VALUE),
 		.format = (ValueFormat) DatumGetChar(row.values[COLUMN_FORMAT]),
 		/* The relay puts the registry's id in place of the 0. */

@@ -15,7 +15,7 @@ keyed_table_open(const char *name)
 	KeyedTable table = {table_open(catalog_relation(name), RowExclusiveLock), CreateExecutorState(),
 						makeNode(ResultRelInfo)};
 
-	InitResultRelInfo(table.target, table.relation, 0, NULL, 0);
+	InitResultRelInfo(table.target, table.relation, 0, nullptr, 0);
 	ExecOpenIndices(table.target, true);
 	return table;
 }
@@ -94,7 +94,7 @@ keyed_table_insert(KeyedTable *table, TupleTableSlot *row)
 	uint32 token = SpeculativeInsertionLockAcquire(transaction);
 	bool stays;
 
-	table_tuple_insert_speculative(table->relation, row, GetCurrentCommandId(true), 0, NULL, token);
+	table_tuple_insert_speculative(table->relation, row, GetCurrentCommandId(true), 0, nullptr, token);
 	stays = keyed_table_index(table, row);
 	table_tuple_complete_speculative(table->relation, row, token, stays);
 	SpeculativeInsertionLockRelease(transaction);

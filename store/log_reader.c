@@ -7,7 +7,7 @@ void
 log_reader_open(LogReader *reader, Snapshot snapshot, int64 after, int64 loose_after, int64 upto)
 {
 	reader->live_count = 0;
-	reader->current = NULL;
+	reader->current = nullptr;
 	for (int segment = SEGMENT_LOOSE; segment < RING_SEGMENTS; segment++)
 	{
 		RowScan *scan = &reader->scans[segment - SEGMENT_LOOSE];
@@ -24,9 +24,9 @@ log_reader_next(LogReader *reader, EventRow *row)
 {
 	RowScan **live = reader->live;
 
-	if (reader->current != NULL && !row_scan_next(reader->current, ForwardScanDirection))
+	if (reader->current != nullptr && !row_scan_next(reader->current, ForwardScanDirection))
 		live[0] = live[--reader->live_count];
-	reader->current = NULL;
+	reader->current = nullptr;
 	if (reader->live_count == 0)
 		return false;
 
@@ -61,5 +61,5 @@ log_reader_is_unsent(EventRow row, const Cursors *cursors)
 	if (!row.nulls[COLUMN_STATE])
 		return false;
 	cursor = cursors_find(cursors, event_row_int64(row, COLUMN_ORIGIN));
-	return cursor == NULL || event_row_int64(row, COLUMN_POSITION) > cursor->position;
+	return cursor == nullptr || event_row_int64(row, COLUMN_POSITION) > cursor->position;
 }

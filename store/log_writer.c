@@ -49,7 +49,7 @@ seed_tickets_if_in_doubt(const Catalog *catalog)
 	static uint64 seeded_version;
 	uint64 version = catalog->version;
 
-	if (shared == NULL || catalog->restored || seeded_version != version)
+	if (shared == nullptr || catalog->restored || seeded_version != version)
 		log_writer_seed_tickets();
 	seeded_version = version;
 }
@@ -77,12 +77,12 @@ log_writer_open(int64 count, bool preparing)
 	writer->table = table_open(catalog_table(catalog, writer->segment)->table, RowExclusiveLock);
 	writer->executor = CreateExecutorState();
 	writer->target = makeNode(ResultRelInfo);
-	InitResultRelInfo(writer->target, writer->table, 0, NULL, 0);
+	InitResultRelInfo(writer->target, writer->table, 0, nullptr, 0);
 	ExecOpenIndices(writer->target, false);
 	if (count > LOG_WRITER_BATCH)
 		writer->bulk = GetBulkInsertState();
 
-	if (shared == NULL)
+	if (shared == nullptr)
 	{
 		writer->turn = catalog->cursors;
 		LockDatabaseObject(RelationRelationId, writer->turn, 0, ExclusiveLock);
@@ -111,7 +111,7 @@ log_writer_append(LogWriter *writer, HeapTupleData *tuples, int count)
 	table_multi_insert(writer->table, writer->slots, count, GetCurrentCommandId(true), 0, writer->bulk);
 	for (int i = 0; i < count; i++)
 	{
-		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, NULL, NIL,
+		ExecInsertIndexTuples(writer->target, writer->slots[i], writer->executor, false, false, nullptr, NIL,
 							  false);
 		ExecClearTuple(writer->slots[i]);
 	}
@@ -124,7 +124,7 @@ log_writer_close(LogWriter *writer)
 {
 	if (OidIsValid(writer->turn))
 		UnlockDatabaseObject(RelationRelationId, writer->turn, 0, ExclusiveLock);
-	if (writer->bulk != NULL)
+	if (writer->bulk != nullptr)
 		FreeBulkInsertState(writer->bulk);
 	ExecCloseIndices(writer->target);
 	FreeExecutorState(writer->executor);

@@ -11,14 +11,14 @@ row_scan_open(RowScan *scan, Oid table, Oid index, Snapshot snapshot, int key_co
 {
 	scan->table = table_open(table, AccessShareLock);
 	scan->index = index_open(index, AccessShareLock);
-	scan->scan = index_beginscan(scan->table, scan->index, snapshot, NULL, key_count, 0);
-	scan->slot = table_slot_create(scan->table, NULL);
+	scan->scan = index_beginscan(scan->table, scan->index, snapshot, nullptr, key_count, 0);
+	scan->slot = table_slot_create(scan->table, nullptr);
 }
 
 void
 row_scan_seek(RowScan *scan, ScanKey keys)
 {
-	index_rescan(scan->scan, keys, scan->scan->numberOfKeys, NULL, 0);
+	index_rescan(scan->scan, keys, scan->scan->numberOfKeys, nullptr, 0);
 }
 
 bool

@@ -10,18 +10,19 @@ Settings settings;
 
 static const struct config_enum_entry deliveries[] = {{"at_least_once", DELIVERY_AT_LEAST_ONCE, false},
 													  {"exactly_once", DELIVERY_EXACTLY_ONCE, false},
-													  {NULL, 0, false}};
+													  {nullptr, 0, false}};
 
 static void
 define_text(const char *name, const char *meaning, char **value)
 {
-	DefineCustomStringVariable(name, meaning, NULL, value, "", PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomStringVariable(name, meaning, nullptr, value, "", PGC_SUSET, 0, nullptr, nullptr, nullptr);
 }
 
 static void
 define_number(const char *name, const char *meaning, int *value, int initial, int most, int unit)
 {
-	DefineCustomIntVariable(name, meaning, NULL, value, initial, 1, most, PGC_SUSET, unit, NULL, NULL, NULL);
+	DefineCustomIntVariable(name, meaning, nullptr, value, initial, 1, most, PGC_SUSET, unit, nullptr,
+							nullptr, nullptr);
 }
 
 void
@@ -33,9 +34,9 @@ settings_define(void)
 				&settings.kafka_config_file);
 	define_text("outbox.schema_registry_url", "Confluent-compatible schema registry, for Avro.",
 				&settings.schema_registry_url);
-	DefineCustomEnumVariable("outbox.delivery", "How often a read_committed consumer may see an event.", NULL,
-							 &settings.delivery, DELIVERY_AT_LEAST_ONCE, deliveries, PGC_SUSET, 0, NULL, NULL,
-							 NULL);
+	DefineCustomEnumVariable("outbox.delivery", "How often a read_committed consumer may see an event.",
+							 nullptr, &settings.delivery, DELIVERY_AT_LEAST_ONCE, deliveries, PGC_SUSET, 0,
+							 nullptr, nullptr, nullptr);
 	define_number("outbox.max_attempts", "Refusals after which an event counts as failed.",
 				  &settings.max_attempts, 5, INT_MAX, 0);
 	define_number("outbox.retry_backoff", "Wait after an event's first refusal; it doubles with each.",
@@ -50,8 +51,8 @@ settings_define(void)
 				  7 * SECONDS_PER_DAY, INT_MAX, GUC_UNIT_S);
 	DefineCustomIntVariable("outbox.max_consumers", "Most databases that consume at once; more take turns.",
 							"0 means a third of the worker slots that the launchers leave.",
-							&settings.max_consumers, 0, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+							&settings.max_consumers, 0, 0, 1024, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
 	DefineCustomIntVariable("outbox.max_relays", "Most databases that publish at once; more take turns.",
 							"0 means half of the worker slots that the launchers leave.",
-							&settings.max_relays, 0, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+							&settings.max_relays, 0, 0, 1024, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
 }

@@ -72,7 +72,7 @@ shared_own_session(void)
 {
 	static Session *own;
 
-	if (own == NULL)
+	if (own == nullptr)
 	{
 		uint32 needed = MyProcNumber + 1;
 		uint32 used = pg_atomic_read_u32(&shared->sessions_used);
@@ -103,7 +103,7 @@ shared_find(Oid database)
 	for (int i = 0; i < MAX_DATABASES; i++)
 		if (shared->databases[i].oid == database)
 			return &shared->databases[i];
-	return NULL;
+	return nullptr;
 }
 
 /* NULL without preloading, or past MAX_DATABASES. Raises no error, as it runs after commit. */
@@ -112,17 +112,17 @@ shared_own_database(void)
 {
 	static Database *own;
 
-	if (own != NULL || shared == NULL)
+	if (own != nullptr || shared == nullptr)
 		return own;
 	own = shared_find(MyDatabaseId);
-	if (own != NULL)
+	if (own != nullptr)
 		return own;
 
 	SpinLockAcquire(&shared->mutex);
 	own = shared_find(MyDatabaseId);
-	if (own == NULL)
+	if (own == nullptr)
 		own = shared_find(InvalidOid);
-	if (own != NULL)
+	if (own != nullptr)
 		own->oid = MyDatabaseId;
 	SpinLockRelease(&shared->mutex);
 	return own;
@@ -149,7 +149,7 @@ wake_consumer(Database *database)
 {
 	Latch *latch = *(Latch *volatile *) &database->posts[WORKER_CONSUMER].latch;
 
-	if (latch != NULL)
+	if (latch != nullptr)
 		SetLatch(latch);
 }
 
@@ -163,7 +163,7 @@ shared_signal(Database *database, Signal signal)
 
 	if (signal == SIGNAL_COMMIT && pg_atomic_read_u32(&database->dozing))
 		return raised;
-	if (latch != NULL)
+	if (latch != nullptr)
 		SetLatch(latch);
 	else
 		shared_wake_launcher();
@@ -217,7 +217,7 @@ shared_wake_launcher(void)
 {
 	Latch *latch = *(Latch *volatile *) &shared->launcher_latch;
 
-	if (latch != NULL)
+	if (latch != nullptr)
 		SetLatch(latch);
 }
 

@@ -64,7 +64,7 @@ sql_each(const SqlQuery *query, const NullableDatum *arguments, SqlRowHandler ha
 					  0, false);
 	SPI_connect();
 	execute(query, arguments);
-	if (SPI_tuptable != NULL)
+	if (SPI_tuptable != nullptr)
 		handle_rows(handle, argument);
 	SPI_finish();
 	SetUserIdAndSecContext(caller, security);

@@ -26,7 +26,7 @@ counter(void)
 {
 	static pg_atomic_uint64 private_counter;
 
-	return shared != NULL ? &shared->last_ticket : &private_counter;
+	return shared != nullptr ? &shared->last_ticket : &private_counter;
 }
 
 /* The clock can go back, so whoever finds a stored position reports it here. */
@@ -47,7 +47,7 @@ int64
 tickets_draw(int64 count)
 {
 	tickets_stay_above(GetCurrentTimestamp() * TICKETS_PER_MICROSECOND);
-	if (shared != NULL)
+	if (shared != nullptr)
 	{
 		floor_advertised = true;
 		pg_atomic_write_u64(&shared_own_session()->floor, tickets_last() + 1);

@@ -40,7 +40,7 @@ replace(KeyedTable *table, ItemPointer place, TupleTableSlot *stored, TupleTable
 		return false;
 	if (result != TM_Ok)
 		elog(ERROR, "could not lock a row of outbox.versions: %d", result);
-	ExecSimpleRelationUpdate(table->target, table->executor, NULL, stored, row);
+	ExecSimpleRelationUpdate(table->target, table->executor, nullptr, stored, row);
 	return true;
 }
 

@@ -42,7 +42,7 @@ next_field(char **rest)
 {
 	char *field = strsep(rest, " \n");
 
-	if (field == NULL)
+	if (field == nullptr)
 		errx(1, "a field is missing");
 	return field;
 }
@@ -50,7 +50,7 @@ next_field(char **rest)
 static long
 next_number(char **rest)
 {
-	return strtol(next_field(rest), NULL, 10);
+	return strtol(next_field(rest), nullptr, 10);
 }
 
 static Record *
@@ -58,7 +58,7 @@ read_records(long count)
 {
 	Record *records = calloc(count, sizeof(Record));
 
-	if (records == NULL)
+	if (records == nullptr)
 		err(1, "could not hold %ld records", count);
 	for (Record *record = records; record < records + count; record++)
 	{
@@ -78,7 +78,7 @@ look_up(rd_kafka_t *producer, const char *topic)
 {
 	const struct rd_kafka_metadata *metadata;
 
-	if (rd_kafka_metadata(producer, 0, rd_kafka_topic_new(producer, topic, NULL), &metadata, 30000))
+	if (rd_kafka_metadata(producer, 0, rd_kafka_topic_new(producer, topic, nullptr), &metadata, 30000))
 		errx(1, "could not look up topic %s", topic);
 	rd_kafka_metadata_destroy(metadata);
 }
@@ -94,7 +94,7 @@ await_turn(long rate)
 	due.tv_nsec += (long) (-log(1 - drand48()) * 1e9 / (double) rate);
 	due.tv_sec += due.tv_nsec / 1000000000;
 	due.tv_nsec %= 1000000000;
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, nullptr);
 }
 
 static void

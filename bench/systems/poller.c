@@ -30,7 +30,7 @@ relay_batch(PGconn *connection, rd_kafka_t *producer)
 	int count;
 
 	PQclear(checked(connection, PQexec(connection, "BEGIN")));
-	batch = checked(connection, PQexecPrepared(connection, "claim", 0, NULL, NULL, NULL, 0));
+	batch = checked(connection, PQexecPrepared(connection, "claim", 0, nullptr, nullptr, nullptr, 0));
 	count = PQntuples(batch);
 	for (int row = 0; row < count; row++)
 		producer_send(producer, PQgetvalue(batch, row, 0), PQgetvalue(batch, row, 1),
@@ -53,11 +53,11 @@ main(int argc, char **argv)
 		errx(2, "usage: poller DSN CLAIM PAUSE_MS always|idle PROPERTY=VALUE...");
 	producer = producer_open(argv + 5);
 	connection = PQconnectdb(argv[1]);
-	PQclear(checked(connection, PQprepare(connection, "claim", argv[2], 0, NULL)));
-	pause_ms = (int) strtol(argv[3], NULL, 10);
+	PQclear(checked(connection, PQprepare(connection, "claim", argv[2], 0, nullptr)));
+	pause_ms = (int) strtol(argv[3], nullptr, 10);
 	always_pause = strcmp(argv[4], "always") == 0;
 
 	for (;;)
 		if (relay_batch(connection, producer) == 0 || always_pause)
-			poll(NULL, 0, pause_ms);
+			poll(nullptr, 0, pause_ms);
 }

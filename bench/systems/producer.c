@@ -31,7 +31,7 @@ producer_open(char **properties)
 	set(conf, "enable.idempotence", "true");
 	set(conf, "partitioner", "murmur2_random");
 	set(conf, "socket.nagle.disable", "true");
-	for (; *properties != NULL; properties++)
+	for (; *properties != nullptr; properties++)
 	{
 		const char *name = strsep(properties, "=");
 
@@ -40,7 +40,7 @@ producer_open(char **properties)
 	rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 
 	producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
-	if (producer == NULL)
+	if (producer == nullptr)
 		errx(1, "%s", error);
 	return producer;
 }

@@ -18,7 +18,7 @@ arrival_lane(const Arrival *arrival)
 	uint64 topic =
 		hash_bytes_extended((const unsigned char *) arrival->topic, (int) strlen(arrival->topic), 0);
 
-	if (key.data == NULL)
+	if (key.data == nullptr)
 		return SQL_NULL;
 	return SQL_ARGUMENT(
 		UInt64GetDatum(hash_bytes_extended((const unsigned char *) key.data, key.length, topic)));
@@ -53,7 +53,7 @@ arrival_form_tuple(TupleDesc type, const NullableDatum *fields, int count)
 NullableDatum
 arrival_bytes(Bytes bytes)
 {
-	return bytes.data != NULL
+	return bytes.data != nullptr
 			   ? SQL_ARGUMENT(PointerGetDatum(cstring_to_text_with_len(bytes.data, bytes.length)))
 			   : SQL_NULL;
 }
@@ -61,7 +61,7 @@ arrival_bytes(Bytes bytes)
 static Bytes
 id_or_place(const Arrival *arrival, const Message *message)
 {
-	if (message->id.data != NULL)
+	if (message->id.data != nullptr)
 		return message->id;
 	return bytes_of_string(
 		psprintf("%s/%d/" INT64_FORMAT, arrival->topic, arrival->partition, arrival->offset));
@@ -78,9 +78,9 @@ arrival_as_row(const Arrival *arrival, const Message *message, TupleDesc type)
 		[FIELD_OFFSET] = SQL_ARGUMENT(Int64GetDatum(arrival->offset)),
 		[FIELD_KEY] = arrival_bytes(message->key),
 		[FIELD_EVENT_TYPE] = arrival_bytes(message->event_type),
-		[FIELD_PAYLOAD] = {PointerGetDatum(message->payload), message->payload == NULL},
+		[FIELD_PAYLOAD] = {PointerGetDatum(message->payload), message->payload == nullptr},
 		[FIELD_PAYLOAD_BYTES] = arrival_bytes(message->value),
-		[FIELD_HEADERS] = {PointerGetDatum(message->headers), message->headers == NULL},
+		[FIELD_HEADERS] = {PointerGetDatum(message->headers), message->headers == nullptr},
 		[FIELD_CORRELATION_ID] = arrival_bytes(message->correlation_id),
 		[FIELD_CREATED_AT] = arrival->created_at,
 	};

@@ -69,10 +69,10 @@ static Batch batch;
 static bool
 follows_failure(const Arrival *arrival)
 {
-	NullableDatum lane = batch.failed_lanes != NULL ? arrival_lane(arrival) : SQL_NULL;
+	NullableDatum lane = batch.failed_lanes != nullptr ? arrival_lane(arrival) : SQL_NULL;
 
-	return !lane.isnull &&
-		   hash_search(batch.failed_lanes, &(int64){DatumGetInt64(lane.value)}, HASH_FIND, NULL) != NULL;
+	return !lane.isnull && hash_search(batch.failed_lanes, &(int64){DatumGetInt64(lane.value)}, HASH_FIND,
+									   nullptr) != nullptr;
 }
 
 static void
@@ -81,11 +81,11 @@ note_failure(Arrival *arrival, ErrorData *error)
 	HASHCTL layout = {.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = CurrentMemoryContext};
 	NullableDatum lane = arrival_lane(arrival);
 
-	if (batch.failed_lanes == NULL)
+	if (batch.failed_lanes == nullptr)
 		batch.failed_lanes =
 			hash_create("outbox failed lanes", 64, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	if (!lane.isnull)
-		hash_search(batch.failed_lanes, &(int64){DatumGetInt64(lane.value)}, HASH_ENTER, NULL);
+		hash_search(batch.failed_lanes, &(int64){DatumGetInt64(lane.value)}, HASH_ENTER, nullptr);
 	arrival->error = error;
 	batch.any_failed = true;
 }
@@ -122,7 +122,7 @@ call_with_all(Chunk *chunk, Run *run, Handler *handler)
 
 	run->in_call = chunk->count;
 	if (rows != (Datum) 0)
-		handler_call(handler, rows, NULL);
+		handler_call(handler, rows, nullptr);
 	run->in_call = 0;
 	run->next += chunk->count;
 	timer_tick();
@@ -194,7 +194,7 @@ plan_repetition(Run *run, ErrorData *error)
 		run->limit = run->next + run->in_call;
 		run->singly_from = run->next;
 		run->must_reach = run->next + 1;
-		run->error = NULL;
+		run->error = nullptr;
 	}
 	else
 	{
@@ -205,7 +205,7 @@ plan_repetition(Run *run, ErrorData *error)
 		if (culprit->blocked || culprit->discarded)
 			ReThrowError(error);
 		run->must_reach = run->limit = last;
-		run->error = is_own_fault(error, last) ? error : NULL;
+		run->error = is_own_fault(error, last) ? error : nullptr;
 	}
 	run->in_call = 0;
 	run->next = batch.passed;
@@ -224,13 +224,13 @@ run_up_to_first_error(void)
 		handler_clean_up(error);
 		MemoryContextReset(batch.chunk_memory);
 		MemoryContextReset(batch.run_memory);
-		if (error == NULL)
+		if (error == nullptr)
 			break;
 		plan_repetition(&run, error);
 	}
 	batch.runs += run.next > batch.passed;
 	batch.passed = run.next;
-	if (run.error == NULL || run.next < run.limit)
+	if (run.error == nullptr || run.next < run.limit)
 		return false;
 	note_failure(list_nth(batch.arrivals, batch.passed++), run.error);
 	return true;
@@ -272,7 +272,7 @@ store_outcomes(void)
 	{
 		Arrival *arrival = list_nth(batch.arrivals, i);
 
-		if (arrival->error != NULL || (arrival->blocked && !batch.from_held))
+		if (arrival->error != nullptr || (arrival->blocked && !batch.from_held))
 			to_hold = lappend(to_hold, arrival);
 		else if (batch.from_held && !arrival->blocked)
 			to_release = lappend(to_release, arrival);
@@ -365,7 +365,7 @@ run_batch(Subscription *subscription, bool from_held, List *arrivals)
 		Arrival *arrival = list_nth(batch.arrivals, i);
 
 		arrival->blocked = false;
-		arrival->error = NULL;
+		arrival->error = nullptr;
 	}
 	subscription->step.work = transact;
 	report_activity("handling messages");

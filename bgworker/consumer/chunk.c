@@ -45,13 +45,13 @@ key_of(const Chunk *chunk, const Arrival *arrival, const Message *message)
 	ClaimScope scope = {bytes_of_string(chunk->subscription->name), bytes_of_string(arrival->topic),
 						message->source};
 
-	return message->id.data != NULL ? claim_key(&scope, message->id) : NO_CLAIM_KEY;
+	return message->id.data != nullptr ? claim_key(&scope, message->id) : NO_CLAIM_KEY;
 }
 
 static Size
 size_of(const Jsonb *json)
 {
-	return json != NULL ? VARSIZE(json) : 0;
+	return json != nullptr ? VARSIZE(json) : 0;
 }
 
 bool

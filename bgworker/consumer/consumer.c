@@ -52,7 +52,7 @@ run_cycle(void)
 	timer_tick();
 	heed_interrupts();
 	health_tend();
-	producer_poll_all(NULL, health_note_error);
+	producer_poll_all(nullptr, health_note_error);
 	mirror_collect_answers();
 	schema_came = writer_schemas_tend();
 	subscriptions = subscriptions_get();
@@ -65,7 +65,7 @@ run_cycle(void)
 		batch_serve(subscription);
 		all_heard &= feed_has_spoken(subscription->feed);
 	}
-	report_activity(NULL);
+	report_activity(nullptr);
 	producer_destroy_unused();
 	process_report_statistics();
 	return all_heard;
@@ -108,13 +108,13 @@ outbox_consumer_main(Datum argument)
 {
 	/* Read before connecting, which is when the database's own settings are. */
 	Database *database = shared_find(DatumGetObjectId(argument));
-	uint64 restarts = database != NULL ? shared_read(database, SIGNAL_RESTART) : 0;
-	uint64 yields = database != NULL ? shared_read(database, SIGNAL_CONSUMER_YIELD) : 0;
+	uint64 restarts = database != nullptr ? shared_read(database, SIGNAL_RESTART) : 0;
+	uint64 yields = database != nullptr ? shared_read(database, SIGNAL_CONSUMER_YIELD) : 0;
 
 	/* Whatever a transaction had not committed is read again, so there is nothing to finish. */
 	pqsignal(SIGTERM, die);
 	process_connect(DatumGetObjectId(argument), own_settings, lengthof(own_settings));
-	if (database != NULL && process_take_post(database) && !shared_is_evicted(MyDatabaseId))
+	if (database != nullptr && process_take_post(database) && !shared_is_evicted(MyDatabaseId))
 		serve(database, restarts, yields);
 	proc_exit(0);
 }

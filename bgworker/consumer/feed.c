@@ -72,7 +72,7 @@ feed_create(const char *subscription, const char *group, ArrayType *topics)
 	feed->places = (Places){CurrentMemoryContext, subscription};
 	feed->arrival_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "outbox arrivals", ALLOCSET_DEFAULT_SIZES);
-	deconstruct_array(topics, TEXTOID, -1, false, TYPALIGN_INT, &names, NULL, &feed->topic_count);
+	deconstruct_array(topics, TEXTOID, -1, false, TYPALIGN_INT, &names, nullptr, &feed->topic_count);
 	feed->topics = palloc0(feed->topic_count * sizeof(FeedTopic));
 	for (int i = 0; i < feed->topic_count; i++)
 		feed->topics[i].name = TextDatumGetCString(names[i]);
@@ -106,7 +106,7 @@ open_reader(Feed *feed)
 {
 	feed->reopen_at = timer_now + REOPEN_DELAY_MS;
 	feed->reader = producer_create_reader(feed->group, properties, lengthof(properties));
-	if (feed->reader == NULL)
+	if (feed->reader == nullptr)
 		return;
 	feed->reader->users++;
 	feed->queue = rd_kafka_queue_get_consumer(feed->reader->client);
@@ -121,16 +121,16 @@ open_reader(Feed *feed)
 bool
 feed_close(Feed *feed)
 {
-	if (feed->reader != NULL)
+	if (feed->reader != nullptr)
 	{
-		rd_kafka_queue_io_event_enable(feed->queue, -1, NULL, 0);
+		rd_kafka_queue_io_event_enable(feed->queue, -1, nullptr, 0);
 		rd_kafka_queue_destroy(feed->queue);
 		producer_retire(feed->reader);
 		feed->reader->users--;
-		feed->reader = NULL;
+		feed->reader = nullptr;
 	}
 	lookup_finish(&feed->lookup);
-	return feed->lookup.producer == NULL;
+	return feed->lookup.producer == nullptr;
 }
 
 /* Returns NULL or the error, which lasts as long as the current memory context. */
@@ -150,10 +150,10 @@ assign(Feed *feed, FeedTopic *topic, int partition_count)
 	}
 	error = rd_kafka_incremental_assign(feed->reader->client, list);
 	rd_kafka_topic_partition_list_destroy(list);
-	if (error == NULL)
+	if (error == nullptr)
 	{
 		topic->assigned = partition_count;
-		return NULL;
+		return nullptr;
 	}
 	problem = pstrdup(rd_kafka_error_string(error));
 	rd_kafka_error_destroy(error);
@@ -164,7 +164,7 @@ static void
 judge_lookup(Feed *feed, FeedTopic *topic)
 {
 	const Lookup *lookup = &feed->lookup;
-	const char *problem = NULL;
+	const char *problem = nullptr;
 
 	if (lookup->error != RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
@@ -190,14 +190,14 @@ survey(Feed *feed)
 		if (feed->surveyed == 0)
 			feed->survey_at = timer_now + SURVEY_SPACING_MS;
 	}
-	if (feed->lookup.producer == NULL && timer_due(feed->survey_at))
+	if (feed->lookup.producer == nullptr && timer_due(feed->survey_at))
 		lookup_start_on(&feed->lookup, feed->reader, feed->topics[feed->surveyed].name);
 }
 
 static Bytes
 copy_bytes(const void *data, size_t length)
 {
-	return bytes_copy((Bytes){data, data != NULL ? (int) length : 0});
+	return bytes_copy((Bytes){data, data != nullptr ? (int) length : 0});
 }
 
 static void
@@ -223,7 +223,7 @@ copy_headers(const rd_kafka_message_t *message, Record *record)
 static NullableDatum
 time_of(const rd_kafka_message_t *message)
 {
-	int64 time = rd_kafka_message_timestamp(message, NULL);
+	int64 time = rd_kafka_message_timestamp(message, nullptr);
 
 	if (time < 0 || time + UNIX_EPOCH_MS >= END_TIMESTAMP / 1000)
 		return SQL_NULL;
@@ -264,7 +264,7 @@ take(Feed *feed, const rd_kafka_message_t *message)
 	Place *place;
 
 	/* The survey reports on whole topics, and the group is only a mirror. */
-	if (message->rkt == NULL || message->partition < 0)
+	if (message->rkt == nullptr || message->partition < 0)
 		return 0;
 	feed->has_spoken = true;
 	place = places_get(&feed->places, rd_kafka_topic_name(message->rkt), message->partition);
@@ -285,7 +285,7 @@ fill(Feed *feed)
 	int64 bytes = 0;
 
 	while (list_length(feed->arrivals) < FEED_MOST_ARRIVALS && bytes < MOST_BYTES &&
-		   (message = rd_kafka_consume_queue(feed->queue, 0)) != NULL)
+		   (message = rd_kafka_consume_queue(feed->queue, 0)) != nullptr)
 	{
 		bytes += take(feed, message);
 		rd_kafka_message_destroy(message);
@@ -317,11 +317,11 @@ note_progress(Feed *feed)
 List *
 feed_poll(Feed *feed)
 {
-	if (feed->reader != NULL && feed->reader->retired)
+	if (feed->reader != nullptr && feed->reader->retired)
 		feed_close(feed);
-	if (feed->reader == NULL && feed_close(feed) && timer_due(feed->reopen_at))
+	if (feed->reader == nullptr && feed_close(feed) && timer_due(feed->reopen_at))
 		open_reader(feed);
-	if (feed->reader == NULL)
+	if (feed->reader == nullptr)
 		return feed->arrivals;
 	survey(feed);
 	if (feed->arrivals == NIL)

@@ -46,7 +46,7 @@ handler_prepare_process(void)
 	own_search_path = MemoryContextStrdup(TopMemoryContext, GetConfigOption("search_path", false, false));
 	own_lock_timeout = MemoryContextStrdup(TopMemoryContext, GetConfigOption("lock_timeout", false, false));
 	timeout = RegisterTimeout(USER_TIMEOUT, cancel);
-	RegisterSubXactCallback(insist, NULL);
+	RegisterSubXactCallback(insist, nullptr);
 }
 
 /* Outside any transaction's undoing: before PostgreSQL 16, one value to undo has each call search all
@@ -78,7 +78,7 @@ handler_enter(Handler *handler, const Subscription *subscription, Oid function)
 static const char *
 string_or_empty(Bytes text)
 {
-	return text.data != NULL ? pnstrdup(text.data, text.length) : "";
+	return text.data != nullptr ? pnstrdup(text.data, text.length) : "";
 }
 
 static void
@@ -86,7 +86,7 @@ inherit_context(const Message *message)
 {
 	const char *traceparent = string_or_empty(message->traceparent);
 
-	if (message->correlation_id.data != NULL || message->traceparent.data != NULL)
+	if (message->correlation_id.data != nullptr || message->traceparent.data != nullptr)
 		context_set(string_or_empty(message->correlation_id),
 					context_is_traceparent(traceparent) ? traceparent : "");
 }
@@ -98,9 +98,9 @@ handler_call(Handler *handler, Datum argument, const Message *message)
 	LOCAL_FCINFO(call, 1);
 	int settings_level = NewGUCNestLevel();
 
-	if (message != NULL)
+	if (message != nullptr)
 		inherit_context(message);
-	InitFunctionCallInfoData(*call, &handler->function, 1, InvalidOid, NULL, NULL);
+	InitFunctionCallInfoData(*call, &handler->function, 1, InvalidOid, nullptr, nullptr);
 	call->args[0] = (NullableDatum){argument, false};
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
@@ -128,7 +128,7 @@ handler_clean_up(ErrorData *error)
 {
 	disable_timeout(timeout, false);
 	pin_settings(own_search_path, own_lock_timeout);
-	if (timed_out && error != NULL)
+	if (timed_out && error != nullptr)
 	{
 		error->sqlerrcode = ERRCODE_QUERY_CANCELED;
 		error->message = pstrdup("the handler ran longer than the subscription's timeout");

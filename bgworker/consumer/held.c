@@ -138,7 +138,7 @@ headers_of(const Record *record)
 static NullableDatum
 text_of_error(const ErrorData *error)
 {
-	const char *text = error->message != NULL ? error->message : "";
+	const char *text = error->message != nullptr ? error->message : "";
 	int length = pg_encoding_verifymbstr(GetDatabaseEncoding(), text, (int) strnlen(text, LONGEST_ERROR));
 
 	return arrival_bytes((Bytes){text, length});

@@ -37,7 +37,8 @@ start_commit(Producer *reader, const rd_kafka_topic_partition_list_t *offsets)
 	MemoryContext caller;
 	Commit *commit;
 
-	if (rd_kafka_commit_queue(reader->client, offsets, answer, NULL, NULL) != RD_KAFKA_RESP_ERR_NO_ERROR)
+	if (rd_kafka_commit_queue(reader->client, offsets, answer, nullptr, nullptr) !=
+		RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
 		rd_kafka_queue_destroy(answer);
 		return;
@@ -87,7 +88,7 @@ mirror_collect_answers(void)
 		Commit *commit = lfirst(cell);
 		rd_kafka_event_t *event = rd_kafka_queue_poll(commit->answer, 0);
 
-		if (event == NULL)
+		if (event == nullptr)
 			continue;
 		rd_kafka_event_destroy(event);
 		rd_kafka_queue_destroy(commit->answer);

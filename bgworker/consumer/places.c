@@ -36,7 +36,7 @@ places_get(Places *places, const char *topic, int32 partition)
 {
 	ListCell *cell;
 
-	if (places->recent != NULL && is_at(places->recent, topic, partition))
+	if (places->recent != nullptr && is_at(places->recent, topic, partition))
 		return places->recent;
 	foreach(cell, places->all)
 		if (is_at(lfirst(cell), topic, partition))
@@ -157,7 +157,7 @@ places_save(Places *places, const List *passed)
 		for (int i = 0; place->unsaved && i < SAVED_COLUMNS; i++)
 			columns[i] = accumArrayResult(columns[i], row[i], false, types[i], CurrentMemoryContext);
 	}
-	if (columns[0] == NULL)
+	if (columns[0] == nullptr)
 		return;
 	for (int i = 0; i < SAVED_COLUMNS; i++)
 		arguments[1 + i] = SQL_ARGUMENT(makeArrayResult(columns[i], CurrentMemoryContext));

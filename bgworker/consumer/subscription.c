@@ -41,7 +41,7 @@ find(const char *name, TimestampTz changed_at)
 		if (subscription->changed_at == changed_at && strcmp(subscription->name, name) == 0)
 			return subscription;
 	}
-	return NULL;
+	return nullptr;
 }
 
 static Subscription *
@@ -78,7 +78,7 @@ take_row(const Datum *row, const bool *nulls, void *argument)
 	Subscription *subscription =
 		find(TextDatumGetCString(row[SERVE_NAME]), DatumGetTimestampTz(row[SERVE_CHANGED_AT]));
 
-	if (subscription == NULL)
+	if (subscription == nullptr)
 		subscription = add(row);
 	subscription->listed = true;
 	subscription->held_due_at =
@@ -92,7 +92,7 @@ reread(void)
 
 	foreach(cell, subscriptions)
 		((Subscription *) lfirst(cell))->listed = false;
-	sql_each(&(SqlQuery){.text = "TABLE outbox._to_serve"}, NULL, take_row, NULL);
+	sql_each(&(SqlQuery){.text = "TABLE outbox._to_serve"}, nullptr, take_row, nullptr);
 	foreach(cell, subscriptions)
 		if (((Subscription *) lfirst(cell))->listed)
 			feed_load_offsets(((Subscription *) lfirst(cell))->feed);

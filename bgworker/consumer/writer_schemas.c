@@ -42,7 +42,7 @@ find(int32 id)
 	foreach(cell, schemas)
 		if (((WriterSchema *) lfirst(cell))->id == id)
 			return lfirst(cell);
-	return NULL;
+	return nullptr;
 }
 
 static void
@@ -52,11 +52,11 @@ decode(WriterSchema *schema, Message *message)
 	const char *defect = schema->refusal;
 
 	schema->used = true;
-	if (defect == NULL && schema->parsed == NULL)
+	if (defect == nullptr && schema->parsed == nullptr)
 		schema->parsed = avro_schema_parse(schema->text, memory);
-	if (defect == NULL)
+	if (defect == nullptr)
 		message->payload = avro_decode(schema->parsed, value, &defect);
-	if (message->payload == NULL)
+	if (message->payload == nullptr)
 		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
 				errmsg("could not read the value with Avro schema %d: %s", schema->id, defect));
 }
@@ -70,11 +70,11 @@ writer_schemas_decode(Message *message)
 	if (id < 0 || !has_registry())
 		return true;
 	schema = find(id);
-	if (schema != NULL)
+	if (schema != nullptr)
 		decode(schema, message);
-	else if (request.call == NULL && timer_due(ask_at))
+	else if (request.call == nullptr && timer_due(ask_at))
 		registry_start_schema(&request, settings.schema_registry_url, id);
-	return schema != NULL;
+	return schema != nullptr;
 }
 
 const char *
@@ -86,7 +86,7 @@ writer_schemas_problem(void)
 void
 writer_schemas_forget(void)
 {
-	if (memory != NULL)
+	if (memory != nullptr)
 		MemoryContextReset(memory);
 	schemas = NIL;
 }
@@ -97,7 +97,7 @@ keep_answer(void)
 	MemoryContext caller;
 	WriterSchema *schema;
 
-	if (memory == NULL)
+	if (memory == nullptr)
 		memory = AllocSetContextCreate(TopMemoryContext, "outbox writer schemas", ALLOCSET_DEFAULT_SIZES);
 	if (list_length(schemas) >= MOST_SCHEMAS || MemoryContextMemAllocated(memory, true) > (Size) MOST_BYTES)
 		writer_schemas_forget();
@@ -118,7 +118,7 @@ writer_schemas_tend(void)
 	ListCell *cell;
 
 	foreach(cell, schemas)
-		if (((WriterSchema *) lfirst(cell))->refusal != NULL && ((WriterSchema *) lfirst(cell))->used)
+		if (((WriterSchema *) lfirst(cell))->refusal != nullptr && ((WriterSchema *) lfirst(cell))->used)
 			schemas = foreach_delete_current(schemas, cell);
 	if (!registry_finish(&request))
 		return false;

@@ -79,7 +79,7 @@ load(void)
 		.text = "SELECT role, slot, token, topic FROM outbox.intents WHERE origin = outbox._origin()"};
 
 	origin = catalog_get()->origin;
-	sql_each(&open, NULL, note_found, NULL);
+	sql_each(&open, nullptr, note_found, nullptr);
 }
 
 /* Those that an earlier relay left in doubt. */
@@ -134,7 +134,7 @@ static void
 collect_from_log(List *entries, EventSet *intended, EventSet *done)
 {
 	int64 last_departure = progress_last_departure();
-	const Entry *previous = NULL;
+	const Entry *previous = nullptr;
 	ListCell *cell;
 
 	foreach(cell, entries)
@@ -143,15 +143,15 @@ collect_from_log(List *entries, EventSet *intended, EventSet *done)
 
 		if (entry_source(entry) != SOURCE_LOG)
 			continue;
-		if (previous != NULL)
+		if (previous != nullptr)
 			add_range(done, previous->position + 1, Min(entry->position - 1, last_departure));
-		if (is_in_transaction(entry) && previous != NULL && is_in_transaction(previous))
+		if (is_in_transaction(entry) && previous != nullptr && is_in_transaction(previous))
 			intended->ranges->dvalues[intended->ranges->nelems - 1] = Int64GetDatum(entry->position);
 		else if (is_in_transaction(entry))
 			add_range(intended, entry->position, entry->position);
 		previous = entry;
 	}
-	if (previous != NULL)
+	if (previous != nullptr)
 		add_range(done, previous->position + 1, last_departure);
 }
 

@@ -99,7 +99,7 @@ round_recover(void)
 	recovered = loaded;
 	for (Round *round = rounds; round < rounds + PRODUCER_ROLES; round++)
 	{
-		if (!round->in_doubt || round->doubter != NULL)
+		if (!round->in_doubt || round->doubter != nullptr)
 			continue;
 		round->in_doubt = !round->verdict_known || !intent_resolve(&round->intent, round->verdict);
 		recovered &= !round->in_doubt;
@@ -129,7 +129,7 @@ give_up_producer(Round *round)
 	producer_retire(round->producer);
 	round->producer->closed = true;
 	round->producer->users--;
-	round->producer = NULL;
+	round->producer = nullptr;
 	round->phase = PHASE_COLD;
 	timer_run_again();
 }
@@ -139,7 +139,7 @@ begin(Round *round, Topic *topic)
 {
 	rd_kafka_error_t *error = rd_kafka_begin_transaction(round->producer->client);
 
-	if (error != NULL)
+	if (error != nullptr)
 	{
 		rd_kafka_error_destroy(error);
 		give_up_producer(round);
@@ -151,7 +151,7 @@ begin(Round *round, Topic *topic)
 	round->producer->closed = round->producer->halted = false;
 	round->producer->sent_bytes = 0;
 	/* Kafka denies a transaction as a whole, and does not say for which topic. */
-	round->only_topic = topic->suspected ? topic : NULL;
+	round->only_topic = topic->suspected ? topic : nullptr;
 }
 
 /* Stalled partitions take turns, each under an id of its own, which its failed probe may leave unusable. */
@@ -186,14 +186,14 @@ round_producer(ProducerRole role, Partition *partition)
 	if (!exactly_once)
 		return producer_get(role);
 	if (role == PRODUCER_PROBE && !is_turn_to_probe(round, partition))
-		return NULL;
+		return nullptr;
 	round->wanted |= role != PRODUCER_PROBE;
 	if (round->phase == PHASE_READY && !round->producer->retired && round->producer->flights == 0 &&
 		timer_due(round->retry_at))
 		begin(round, topic);
 	if (round->phase != PHASE_OPEN || round->producer->retired ||
-		round->only_topic != (topic->suspected ? topic : NULL))
-		return NULL;
+		round->only_topic != (topic->suspected ? topic : nullptr))
+		return nullptr;
 	return round->producer;
 }
 
@@ -209,7 +209,7 @@ warm_up(Round *round)
 		round->intent.slot = round->wanted_slot;
 	intent_transactional_id(&round->intent, id);
 	round->producer = producer_get_transactional(round->intent.role, id);
-	if (round->producer == NULL)
+	if (round->producer == nullptr)
 		return;
 	round->wanted = false;
 	round->producer->users++;
@@ -231,21 +231,21 @@ end_doubt(Round *round, bool committed)
 {
 	round->verdict_known = true;
 	round->verdict = committed;
-	if (round->doubter == NULL)
+	if (round->doubter == nullptr)
 		return;
 	if (committed)
 		note_committed(round, round->doubter);
 	round->doubter->in_doubt = false;
-	round->doubter = NULL;
+	round->doubter = nullptr;
 	round->in_doubt = false;
 }
 
 static void
 read_token(Round *round)
 {
-	Producer *reader = producer_create_reader(round->job.group, NULL, 0);
+	Producer *reader = producer_create_reader(round->job.group, nullptr, 0);
 
-	if (reader != NULL)
+	if (reader != nullptr)
 		start_job(round, JOB_READ_TOKEN, reader);
 	else
 		give_up_producer(round);
@@ -338,9 +338,9 @@ abort_round(Round *round)
 	/* Beginning fails now, with the error that spoilt the open transaction. */
 	rd_kafka_error_t *cause = rd_kafka_begin_transaction(round->producer->client);
 
-	if (!review_abort_flights(round->producer, rd_kafka_error_code(cause), round->only_topic != NULL))
+	if (!review_abort_flights(round->producer, rd_kafka_error_code(cause), round->only_topic != nullptr))
 		note_trouble(round, rd_kafka_error_code(cause), rd_kafka_err2str(rd_kafka_error_code(cause)));
-	if (cause != NULL)
+	if (cause != nullptr)
 		rd_kafka_error_destroy(cause);
 	round->phase = PHASE_READY;
 	if (!round->producer->retired)
@@ -379,9 +379,9 @@ tend(Round *round, bool more_to_read)
 {
 	if (round_job_finish(&round->job))
 		finish_job(round);
-	if (round->phase != PHASE_WORKING && round->producer != NULL && round->producer->retired)
+	if (round->phase != PHASE_WORKING && round->producer != nullptr && round->producer->retired)
 	{
-		if (rd_kafka_fatal_error(round->producer->client, NULL, 0) == RD_KAFKA_RESP_ERR__FENCED)
+		if (rd_kafka_fatal_error(round->producer->client, nullptr, 0) == RD_KAFKA_RESP_ERR__FENCED)
 			round_trouble_note_fenced(round->phase == PHASE_READY ? timer_now : round->opened_at);
 		give_up_producer(round);
 	}

@@ -10,7 +10,7 @@
 static bool
 succeeds(RoundJob *job, rd_kafka_error_t *error)
 {
-	if (error == NULL)
+	if (error == nullptr)
 		return true;
 	job->error = rd_kafka_error_code(error);
 	job->resumable = rd_kafka_error_is_retriable(error);
@@ -36,7 +36,7 @@ commit(RoundJob *job)
 	rd_kafka_topic_partition_list_t *offsets = token_place(job);
 
 	offsets->elems[0].offset = 0;
-	offsets->elems[0].metadata = rd_kafka_mem_malloc(NULL, TOKEN_LENGTH);
+	offsets->elems[0].metadata = rd_kafka_mem_malloc(nullptr, TOKEN_LENGTH);
 	offsets->elems[0].metadata_size = TOKEN_LENGTH;
 	memcpy(offsets->elems[0].metadata, job->intent.token, TOKEN_LENGTH);
 	if (succeeds(job, rd_kafka_send_offsets_to_transaction(job->client, offsets, group, LONG_TIMEOUT_MS)))
@@ -89,7 +89,7 @@ run(void *argument)
 	}
 	atomic_store(&job->done, true);
 	wakeup_from_thread();
-	return NULL;
+	return nullptr;
 }
 
 bool
@@ -113,12 +113,12 @@ round_job_start(RoundJob *job, JobKind kind, Producer *user, const Intent *inten
 bool
 round_job_finish(RoundJob *job)
 {
-	if (job->user == NULL || !atomic_load(&job->done))
+	if (job->user == nullptr || !atomic_load(&job->done))
 		return false;
 	job->user->users--;
 	if (job->kind == JOB_READ_TOKEN)
 		producer_retire(job->user);
-	job->user = NULL;
+	job->user = nullptr;
 	return true;
 }
 
@@ -129,6 +129,6 @@ round_job_finish(RoundJob *job)
 bool
 round_job_is_stuck(const RoundJob *job)
 {
-	return job->user != NULL && job->kind == JOB_COMMIT && !atomic_load(&job->done) &&
+	return job->user != nullptr && job->kind == JOB_COMMIT && !atomic_load(&job->done) &&
 		   !job->may_have_committed && timer_due(job->started_at + STUCK_AFTER_MS);
 }

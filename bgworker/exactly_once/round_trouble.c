@@ -64,5 +64,5 @@ void
 round_trouble_end(void)
 {
 	failures = 0;
-	report_transaction_error(RELAY_RUNNING, NULL);
+	report_transaction_error(RELAY_RUNNING, nullptr);
 }

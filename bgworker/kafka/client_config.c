@@ -30,7 +30,7 @@ read_properties(const char *path)
 	StringInfoData contents;
 	const char *problem = small_file_read(path, &contents);
 
-	if (problem != NULL)
+	if (problem != nullptr)
 		properties_refuse(
 			path, 0,
 			psprintf("could not read it (%s); set outbox.kafka_config_file to a properties file "
@@ -57,10 +57,10 @@ choose_brokers(const List *properties)
 					errmsg("outbox.bootstrap_servers is not valid; write it as host:port,host:port"));
 		return pstrdup(settings.bootstrap_servers);
 	}
-	if (property != NULL && !consists_of(property->value, BROKER_CHARACTERS BROKER_SEPARATORS))
+	if (property != nullptr && !consists_of(property->value, BROKER_CHARACTERS BROKER_SEPARATORS))
 		properties_refuse(property->file, property->line,
 						  "write " BROKERS_PROPERTY " as host:port,host:port, with no backslash or comment");
-	return property ? property->value : NULL;
+	return property ? property->value : nullptr;
 }
 
 /* librdkafka silently drops a broker whose URL scheme is not the security protocol. */
@@ -68,7 +68,7 @@ static void
 check_schemes(const char *brokers, const List *properties)
 {
 	const Property *property = properties_find(properties, "security.protocol");
-	const char *protocol = property != NULL ? property->value : "plaintext";
+	const char *protocol = property != nullptr ? property->value : "plaintext";
 
 	for (const char *at = brokers; *at != '\0'; at += strspn(at, BROKER_SEPARATORS))
 	{
@@ -76,7 +76,7 @@ check_schemes(const char *brokers, const List *properties)
 		char *scheme_end = strstr(broker, "://");
 
 		at += strlen(broker);
-		if (scheme_end == NULL)
+		if (scheme_end == nullptr)
 			continue;
 		*scheme_end = '\0';
 		if (pg_strcasecmp(broker, protocol) != 0)
@@ -115,9 +115,9 @@ try_client(const List *properties, const char *path)
 	char error[512];
 	rd_kafka_t *client;
 
-	rd_kafka_conf_set(conf, "sasl.oauthbearer.method", "default", NULL, 0);
+	rd_kafka_conf_set(conf, "sasl.oauthbearer.method", "default", nullptr, 0);
 	client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
-	if (client != NULL)
+	if (client != nullptr)
 	{
 		rd_kafka_destroy(client);
 		return;
@@ -151,15 +151,15 @@ client_config_load(void)
 	if (settings.kafka_config_file[0] != '\0')
 		add_file(config, pstrdup(settings.kafka_config_file));
 	config->brokers = choose_brokers(config->properties);
-	if (config->brokers != NULL)
+	if (config->brokers != nullptr)
 		check_schemes(config->brokers, config->properties);
 	MemoryContextSwitchTo(caller);
 	client_registry_adopt(config->written);
 
-	if (config->brokers == NULL)
+	if (config->brokers == nullptr)
 	{
 		MemoryContextDelete(context);
-		return NULL;
+		return nullptr;
 	}
 	MemoryContextSetParent(context, TopMemoryContext);
 	return config;
@@ -168,14 +168,14 @@ client_config_load(void)
 void
 client_config_free(ClientConfig *config)
 {
-	if (config != NULL)
+	if (config != nullptr)
 		MemoryContextDelete(config->context);
 }
 
 bool
 client_config_equal(const ClientConfig *a, const ClientConfig *b)
 {
-	if (a == NULL || b == NULL)
+	if (a == nullptr || b == nullptr)
 		return a == b;
 	if (strcmp(a->brokers, b->brokers) != 0 || a->files_hash != b->files_hash ||
 		list_length(a->properties) != list_length(b->properties))
@@ -196,7 +196,7 @@ client_config_build(const ClientConfig *config)
 {
 	rd_kafka_conf_t *conf = client_properties_apply(config->properties);
 
-	rd_kafka_conf_set(conf, BROKERS_PROPERTY, config->brokers, NULL, 0);
+	rd_kafka_conf_set(conf, BROKERS_PROPERTY, config->brokers, nullptr, 0);
 	return conf;
 }
 
@@ -209,6 +209,6 @@ client_config_refresh_token(const ClientConfig *config, rd_kafka_t *client, char
 void
 client_config_redact(const ClientConfig *config, char *text)
 {
-	if (config != NULL)
+	if (config != nullptr)
 		client_security_redact(config->properties, text);
 }

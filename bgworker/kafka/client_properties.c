@@ -42,7 +42,7 @@ static const struct
 	const char *reason;
 } fixed[] = {
 	{"enable.idempotence", "true", IN_ORDER},
-	{"queuing.strategy", NULL, IN_ORDER},
+	{"queuing.strategy", nullptr, IN_ORDER},
 	{"acks", "all", NEVER_LOST},
 	{"message.timeout.ms", "0", NEVER_LOST},
 	{"retries", LARGEST_INT, NEVER_LOST},
@@ -51,10 +51,10 @@ static const struct
 	{"queue.buffering.max.messages", LARGEST_INT, OWN_WINDOW},
 	{"queue.buffering.max.kbytes", LARGEST_INT, OWN_WINDOW},
 	{"delivery.report.only.error", "false", OWN_USE},
-	{"api.version.request", NULL, OWN_USE},
-	{"enabled_events", NULL, OWN_USE},
-	{"enable_sasl_queue", NULL, OWN_USE},
-	{"internal.termination.signal", NULL, OWN_USE},
+	{"api.version.request", nullptr, OWN_USE},
+	{"enabled_events", nullptr, OWN_USE},
+	{"enable_sasl_queue", nullptr, OWN_USE},
+	{"internal.termination.signal", nullptr, OWN_USE},
 	{"log_level", "0", OWN_USE},
 	{"sasl.kerberos.min.time.before.relogin", "0", KERBEROS}, /* otherwise a thread runs kinit in a shell */
 };
@@ -140,7 +140,7 @@ matches(const char *pattern, const char *text)
 static rd_kafka_conf_res_t
 set(rd_kafka_conf_t *conf, const char *name, const char *value)
 {
-	return rd_kafka_conf_set(conf, name, value, NULL, 0);
+	return rd_kafka_conf_set(conf, name, value, nullptr, 0);
 }
 
 static char *
@@ -165,8 +165,8 @@ raise_backoff_ceiling(rd_kafka_conf_t *conf)
 	char first[VALUE_SIZE];
 	char ceiling[VALUE_SIZE];
 
-	if (strtol(get(conf, "reconnect.backoff.ms", first), NULL, 10) >
-		strtol(get(conf, "reconnect.backoff.max.ms", ceiling), NULL, 10))
+	if (strtol(get(conf, "reconnect.backoff.ms", first), nullptr, 10) >
+		strtol(get(conf, "reconnect.backoff.max.ms", ceiling), nullptr, 10))
 		set(conf, "reconnect.backoff.max.ms", first);
 }
 
@@ -193,7 +193,7 @@ client_properties_apply(const List *accepted)
 			set(conf, property->name, property->value);
 	}
 	for (size_t i = 0; i < lengthof(fixed); i++)
-		if (fixed[i].value != NULL)
+		if (fixed[i].value != nullptr)
 			set(conf, fixed[i].name, fixed[i].value);
 	raise_backoff_ceiling(conf);
 
@@ -223,7 +223,7 @@ shown_name(const Property *property)
 	const char *name = property->name;
 	size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz._");
 
-	if (name[length] == '\0' && length < VALUE_SIZE && strchr(name, '.') != NULL)
+	if (name[length] == '\0' && length < VALUE_SIZE && strchr(name, '.') != nullptr)
 		return name;
 	return "this property";
 }
@@ -250,7 +250,7 @@ check_with_library(const Property *property)
 	char error[256] = "";
 	rd_kafka_conf_res_t result =
 		rd_kafka_conf_set(after, property->name, property->value, error, sizeof(error));
-	const char *reason = NULL;
+	const char *reason = nullptr;
 	char ours[VALUE_SIZE];
 	char theirs[VALUE_SIZE];
 
@@ -273,7 +273,7 @@ check_with_library(const Property *property)
 	if (result != RD_KAFKA_CONF_OK)
 		refuse(property, "the value of %s is not valid; librdkafka's CONFIGURATION.md lists those that are",
 			   property->name);
-	if (reason != NULL)
+	if (reason != nullptr)
 		refuse(property, "remove %s: %s", property->name, reason);
 	if (is_misread_number(property->value, theirs))
 		refuse(property, "write %s as a plain number, with no unit, separator or comment", property->name);

@@ -31,7 +31,7 @@ is_one_of(const Property *property, const char *const *patterns, size_t count)
 static bool
 says(const Property *property, const char *value)
 {
-	return property != NULL && pg_strcasecmp(property->value, value) == 0;
+	return property != nullptr && pg_strcasecmp(property->value, value) == 0;
 }
 
 static void
@@ -62,7 +62,7 @@ check_login(const List *properties, const Property *protocol)
 	const Property *mechanism = properties_find(properties, "sasl.mechanism");
 
 	/* librdkafka's default is Kerberos, which is seldom what is meant. */
-	if (mechanism == NULL)
+	if (mechanism == nullptr)
 		refuse(protocol, "add sasl.mechanism: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or GSSAPI");
 	else if (strcmp(mechanism->value, "PLAIN") == 0 || strcmp(mechanism->value, "SCRAM-SHA-256") == 0 ||
 			 strcmp(mechanism->value, "SCRAM-SHA-512") == 0)
@@ -114,7 +114,7 @@ hash_file(const Property *property)
 		return (uint64) status.st_mtime;
 
 	problem = small_file_read(property->value, &contents);
-	if (problem != NULL)
+	if (problem != nullptr)
 		properties_refuse(property->file, property->line,
 						  psprintf("could not read %s (%s); name a file that the server's user can read",
 								   property->name, problem));
@@ -156,7 +156,8 @@ client_security_redact(const List *properties, char *text)
 
 		if (!is_one_of(property, secrets, lengthof(secrets)))
 			continue;
-		for (char *at = strstr(text, property->value); at != NULL; at = strstr(at + length, property->value))
+		for (char *at = strstr(text, property->value); at != nullptr;
+			 at = strstr(at + length, property->value))
 			memset(at, '*', length);
 	}
 }
@@ -168,16 +169,16 @@ client_security_explain(char *text, size_t size)
 	char *size_error = strstr(text, "Receive failed: Invalid response size");
 
 	/* It takes any four bytes for a length, and advises raising the limit. */
-	if (size_error != NULL && strstr(text, "APIVERSION_QUERY") != NULL)
+	if (size_error != nullptr && strstr(text, "APIVERSION_QUERY") != nullptr)
 		strlcpy(size_error,
 				"the answer is not Kafka's: check the port, and whether it needs security.protocol=SSL",
 				size - (size_error - text));
-	if (strstr(text, "Idempotent producer not supported") != NULL)
+	if (strstr(text, "Idempotent producer not supported") != nullptr)
 		strlcat(text, "; or the port is a controller's, not a broker's", size);
-	if (strstr(text, "not valid in current SASL state") != NULL)
+	if (strstr(text, "not valid in current SASL state") != nullptr)
 		strlcat(text, "; this port takes no SASL: check it and security.protocol", size);
 	/* Older clients send the nonce twice, which Kafka 4 reports as a wrong password. */
-	if (rd_kafka_version() < FIRST_WITH_CORRECT_SCRAM && strstr(text, "SCRAM") != NULL)
+	if (rd_kafka_version() < FIRST_WITH_CORRECT_SCRAM && strstr(text, "SCRAM") != nullptr)
 		snprintf(text + strlen(text), size - strlen(text),
 				 "; SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this is %s",
 				 rd_kafka_version_str());

@@ -38,7 +38,7 @@ health_is_up(void)
 bool
 health_is_checking(void)
 {
-	return ping.producer != NULL;
+	return ping.producer != nullptr;
 }
 
 void
@@ -69,7 +69,7 @@ declare_up(void)
 	rebuild_at = NEVER;
 	login_failed_at = 0;
 	last_error[0] = '\0';
-	report_state(RELAY_RUNNING, NULL);
+	report_state(RELAY_RUNNING, nullptr);
 }
 
 static void
@@ -101,7 +101,7 @@ is_login_error(rd_kafka_resp_err_t code, const char *text)
 	/* Under TLS 1.3 a refused certificate shows only after the handshake, as a transport error. */
 	return code == RD_KAFKA_RESP_ERR__AUTHENTICATION ||
 		   code == RD_KAFKA_RESP_ERR_SASL_AUTHENTICATION_FAILED ||
-		   code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED || strstr(text, "certificate") != NULL;
+		   code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED || strstr(text, "certificate") != nullptr;
 }
 
 void
@@ -173,7 +173,7 @@ start_ping_if_due(void)
 	if (!is_probed(asked) &&
 		!timer_due(doubted ? ping_ended_at + ping_spacing : Max(ping_ended_at, answered_at) + IDLE_PING_MS))
 		return;
-	if (lookup_start(&ping, NULL))
+	if (lookup_start(&ping, nullptr))
 	{
 		probe_asked = asked;
 		doubted = false;
@@ -189,7 +189,7 @@ health_tend(void)
 		judge_ping();
 	if (!producer_is_configured())
 	{
-		report_state(RELAY_NOT_CONFIGURED, NULL);
+		report_state(RELAY_NOT_CONFIGURED, nullptr);
 		answer_probe(shared_read(database, SIGNAL_PROBE));
 		return;
 	}

@@ -13,7 +13,7 @@ ask(Lookup *lookup, rd_kafka_topic_t *topic)
 	lookup->error = rd_kafka_metadata(lookup->client, 0, topic, &metadata, LOOKUP_TIMEOUT_MS);
 	if (lookup->error != RD_KAFKA_RESP_ERR_NO_ERROR)
 		return;
-	if (topic != NULL && metadata->topic_cnt == 1)
+	if (topic != nullptr && metadata->topic_cnt == 1)
 	{
 		lookup->topic_error = metadata->topics[0].err;
 		lookup->partition_count = metadata->topics[0].partition_cnt;
@@ -26,14 +26,14 @@ run(void *argument)
 {
 	Lookup *lookup = argument;
 	rd_kafka_topic_t *topic =
-		lookup->topic != NULL ? rd_kafka_topic_new(lookup->client, lookup->topic, NULL) : NULL;
+		lookup->topic != nullptr ? rd_kafka_topic_new(lookup->client, lookup->topic, nullptr) : nullptr;
 
 	ask(lookup, topic);
-	if (topic != NULL)
+	if (topic != nullptr)
 		rd_kafka_topic_destroy(topic);
 	atomic_store(&lookup->done, true);
 	wakeup_from_thread();
-	return NULL;
+	return nullptr;
 }
 
 bool
@@ -46,7 +46,7 @@ lookup_start(Lookup *lookup, const char *topic)
 bool
 lookup_start_on(Lookup *lookup, Producer *producer, const char *topic)
 {
-	if (producer == NULL)
+	if (producer == nullptr)
 		return false;
 	lookup->client = producer->client;
 	lookup->topic = topic;
@@ -65,11 +65,11 @@ lookup_start_on(Lookup *lookup, Producer *producer, const char *topic)
 bool
 lookup_finish(Lookup *lookup)
 {
-	if (lookup->producer == NULL || !atomic_load(&lookup->done))
+	if (lookup->producer == nullptr || !atomic_load(&lookup->done))
 		return false;
 	if (lookup->producer->retired)
 		lookup->error = RD_KAFKA_RESP_ERR__DESTROY;
 	lookup->producer->users--;
-	lookup->producer = NULL;
+	lookup->producer = nullptr;
 	return true;
 }

@@ -23,7 +23,7 @@ parse_extensions(const Property *property, OauthToken *token)
 	char *rest;
 
 	token->extensions = palloc(strlen(text) * sizeof(char *));
-	for (char *pair = strtok_r(text, ", ", &rest); pair != NULL; pair = strtok_r(NULL, ", ", &rest))
+	for (char *pair = strtok_r(text, ", ", &rest); pair != nullptr; pair = strtok_r(nullptr, ", ", &rest))
 	{
 		char *equals = pair + strspn(pair, LETTERS);
 
@@ -41,9 +41,9 @@ oauth_token_configure(const List *properties)
 {
 	const Property *file = properties_find(properties, OAUTH_TOKEN_FILE);
 	const Property *extensions = properties_find(properties, OAUTH_EXTENSIONS);
-	OauthToken token = {.file = file ? file->value : NULL};
+	OauthToken token = {.file = file ? file->value : nullptr};
 
-	if (extensions != NULL)
+	if (extensions != nullptr)
 		parse_extensions(extensions, &token);
 	return token;
 }
@@ -54,7 +54,7 @@ hand_over(const OauthToken *token, rd_kafka_t *client, char *contents)
 {
 	char *start = contents + strspn(contents, WHITESPACE);
 	char *end = start + strspn(start, TOKEN_CHARACTERS);
-	int64 expiry = ((int64) time(NULL) + LIFETIME_SECONDS) * 1000;
+	int64 expiry = ((int64) time(nullptr) + LIFETIME_SECONDS) * 1000;
 	char unused[1];
 	rd_kafka_resp_err_t result;
 
@@ -63,7 +63,7 @@ hand_over(const OauthToken *token, rd_kafka_t *client, char *contents)
 	*end = '\0';
 	result = rd_kafka_oauthbearer_set_token(client, start, expiry, "outbox", token->extensions,
 											token->extension_count, unused, sizeof(unused));
-	return result == RD_KAFKA_RESP_ERR_NO_ERROR ? NULL : rd_kafka_err2str(result);
+	return result == RD_KAFKA_RESP_ERR_NO_ERROR ? nullptr : rd_kafka_err2str(result);
 }
 
 bool
@@ -72,12 +72,12 @@ oauth_token_refresh(const OauthToken *token, rd_kafka_t *client, char *error, si
 	StringInfoData contents;
 	const char *problem = token->file ? small_file_read(token->file, &contents) : "set " OAUTH_TOKEN_FILE;
 
-	if (problem == NULL)
+	if (problem == nullptr)
 	{
 		problem = hand_over(token, client, contents.data);
 		pfree(contents.data);
 	}
-	if (problem == NULL)
+	if (problem == nullptr)
 		return true;
 	snprintf(error, error_size, "could not use token file \"%s\": %s", token->file ? token->file : "",
 			 problem);

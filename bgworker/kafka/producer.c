@@ -38,12 +38,12 @@ create_client(const ClientConfig *from, rd_kafka_type_t type, rd_kafka_conf_t *c
 	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR |
 									   RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH);
 	client = rd_kafka_new(type, conf, error, sizeof(error));
-	if (client == NULL)
+	if (client == nullptr)
 	{
 		rd_kafka_conf_destroy(conf);
 		client_config_redact(from, error);
 		report_config_error(psprintf("librdkafka refuses outbox.kafka_config_file: %s", error));
-		return NULL;
+		return nullptr;
 	}
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);
@@ -66,15 +66,15 @@ create(const ClientConfig *from, ProducerRole role, const char *transactional_id
 
 	if (transactional)
 	{
-		rd_kafka_conf_set(conf, "transactional.id", transactional_id, NULL, 0);
-		rd_kafka_conf_set(conf, "transaction.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), NULL, 0);
+		rd_kafka_conf_set(conf, "transactional.id", transactional_id, nullptr, 0);
+		rd_kafka_conf_set(conf, "transaction.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), nullptr, 0);
 		/* librdkafka refuses a longer one than that. */
-		rd_kafka_conf_set(conf, "socket.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), NULL, 0);
+		rd_kafka_conf_set(conf, "socket.timeout.ms", CppAsString2(TRANSACTION_TIMEOUT_MS), nullptr, 0);
 	}
 	else if (role == PRODUCER_FAST)
-		rd_kafka_conf_set(conf, "enable.gapless.guarantee", "true", NULL, 0);
+		rd_kafka_conf_set(conf, "enable.gapless.guarantee", "true", nullptr, 0);
 	producer = create_client(from, RD_KAFKA_PRODUCER, conf);
-	if (producer != NULL)
+	if (producer != nullptr)
 	{
 		producer->role = role;
 		producer->transactional = transactional;
@@ -88,14 +88,14 @@ producer_create_reader(const char *group, const char *const (*properties)[2], in
 {
 	rd_kafka_conf_t *conf;
 
-	if (config == NULL)
-		return NULL;
+	if (config == nullptr)
+		return nullptr;
 	conf = client_config_build(config);
-	rd_kafka_conf_set(conf, "group.id", group, NULL, 0);
-	rd_kafka_conf_set(conf, "isolation.level", "read_committed", NULL, 0);
-	rd_kafka_conf_set(conf, "enable.auto.commit", "false", NULL, 0);
+	rd_kafka_conf_set(conf, "group.id", group, nullptr, 0);
+	rd_kafka_conf_set(conf, "isolation.level", "read_committed", nullptr, 0);
+	rd_kafka_conf_set(conf, "enable.auto.commit", "false", nullptr, 0);
 	for (int i = 0; i < count; i++)
-		rd_kafka_conf_set(conf, properties[i][0], properties[i][1], NULL, 0);
+		rd_kafka_conf_set(conf, properties[i][0], properties[i][1], nullptr, 0);
 	return create_client(config, RD_KAFKA_CONSUMER, conf);
 }
 
@@ -132,7 +132,7 @@ adopt_config(ClientConfig *loaded, Producer *fast)
 	foreach(cell, producers)
 		if (lfirst(cell) != fast)
 			producer_retire(lfirst(cell));
-	if (config != NULL)
+	if (config != nullptr)
 		client_config_free(config);
 	config = loaded;
 	memset(seats, 0, sizeof(seats));
@@ -143,35 +143,35 @@ adopt_config(ClientConfig *loaded, Producer *fast)
 bool
 producer_configure(void)
 {
-	ClientConfig *loaded = NULL;
-	Producer *fast = NULL;
+	ClientConfig *loaded = nullptr;
+	Producer *fast = nullptr;
 
 	if (!load_config(&loaded))
 		return false;
-	if (loaded == NULL)
+	if (loaded == nullptr)
 	{
-		adopt_config(NULL, NULL);
+		adopt_config(nullptr, nullptr);
 		report_config_error("outbox.bootstrap_servers is not set");
 		return true;
 	}
 	if (client_config_equal(config, loaded))
-		report_config_error(NULL);
+		report_config_error(nullptr);
 	else
 		fast = create(loaded, PRODUCER_FAST, "");
-	if (fast == NULL)
+	if (fast == nullptr)
 	{
 		client_config_free(loaded);
 		return false;
 	}
 	adopt_config(loaded, fast);
-	report_config_error(NULL);
+	report_config_error(nullptr);
 	return true;
 }
 
 bool
 producer_is_configured(void)
 {
-	return config != NULL;
+	return config != nullptr;
 }
 
 static void
@@ -188,10 +188,10 @@ producer_get(ProducerRole role)
 {
 	Seat *seat = &seats[role];
 
-	if (seat->producer == NULL && config != NULL && timer_due(seat->rebuild_at))
+	if (seat->producer == nullptr && config != nullptr && timer_due(seat->rebuild_at))
 	{
 		seat->producer = create(config, role, seat->transactional_id);
-		if (seat->producer == NULL)
+		if (seat->producer == nullptr)
 			delay_rebuild(seat);
 	}
 	return seat->producer;
@@ -202,7 +202,7 @@ producer_get_transactional(ProducerRole role, const char *id)
 {
 	Seat *seat = &seats[role];
 
-	if (seat->producer != NULL && strcmp(seat->transactional_id, id) != 0)
+	if (seat->producer != nullptr && strcmp(seat->transactional_id, id) != 0)
 		producer_retire(seat->producer);
 	strlcpy(seat->transactional_id, id, sizeof(seat->transactional_id));
 	return producer_get(role);
@@ -216,9 +216,9 @@ producer_topic(Producer *producer, const char *name, TopicHandle *cached)
 
 	if (cached->serial == producer->serial)
 		return cached->handle;
-	cached->handle = rd_kafka_topic_new(producer->client, name, NULL);
-	if (cached->handle == NULL)
-		return NULL;
+	cached->handle = rd_kafka_topic_new(producer->client, name, nullptr);
+	if (cached->handle == nullptr)
+		return nullptr;
 	cached->serial = producer->serial;
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	producer->topic_handles = lappend(producer->topic_handles, cached->handle);
@@ -239,7 +239,7 @@ producer_retire(Producer *producer)
 	timer_run_again();
 	if (seat->producer != producer)
 		return;
-	seat->producer = NULL;
+	seat->producer = nullptr;
 	if (producer->answered)
 		seat->rebuild_delay = 0;
 	delay_rebuild(seat);
@@ -251,7 +251,7 @@ producer_retire_all(bool abandon)
 	ListCell *cell;
 
 	for (int role = 0; role < PRODUCER_ROLES; role++)
-		if (seats[role].producer != NULL)
+		if (seats[role].producer != nullptr)
 			producer_retire(seats[role].producer);
 	if (abandon)
 		foreach(cell, producers)
@@ -303,14 +303,14 @@ poll_events(Producer *producer, DeliveryHandler on_delivery, ClientErrorHandler 
 {
 	rd_kafka_event_t *event;
 
-	while ((event = rd_kafka_queue_poll(producer->events, 0)) != NULL)
+	while ((event = rd_kafka_queue_poll(producer->events, 0)) != nullptr)
 	{
 		const rd_kafka_message_t *message;
 
 		switch (rd_kafka_event_type(event))
 		{
 			case RD_KAFKA_EVENT_DR:
-				while ((message = rd_kafka_event_message_next(event)) != NULL)
+				while ((message = rd_kafka_event_message_next(event)) != nullptr)
 					on_delivery(message->_private, message->err);
 				break;
 			case RD_KAFKA_EVENT_ERROR:
@@ -341,7 +341,7 @@ static void *
 destroy_client(void *client)
 {
 	rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
-	return NULL;
+	return nullptr;
 }
 
 /* In a thread, since a client that is resolving a name takes as long as that does. */
@@ -355,12 +355,12 @@ destroy(Producer *producer)
 		rd_kafka_topic_destroy(lfirst(cell));
 	list_free(producer->topic_handles);
 	producer->topic_handles = NIL;
-	if (producer->events != NULL)
+	if (producer->events != nullptr)
 	{
-		rd_kafka_queue_io_event_enable(producer->events, -1, NULL, 0);
+		rd_kafka_queue_io_event_enable(producer->events, -1, nullptr, 0);
 		rd_kafka_queue_destroy(producer->events);
 	}
-	producer->events = NULL;
+	producer->events = nullptr;
 	return wakeup_start_thread(destroy_client, producer->client);
 }
 

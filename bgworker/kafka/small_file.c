@@ -23,7 +23,7 @@ read_all(int file, StringInfo contents)
 
 	*contents = (StringInfoData){.maxlen = (int) status.st_size + 1};
 	contents->data = palloc_extended(contents->maxlen, MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
-	if (contents->data == NULL)
+	if (contents->data == nullptr)
 		return strerror(ENOMEM);
 	while (contents->len < status.st_size && count > 0)
 	{
@@ -31,7 +31,7 @@ read_all(int file, StringInfo contents)
 		contents->len += (int) Max(count, 0);
 	}
 	if (count >= 0)
-		return NULL;
+		return nullptr;
 	pfree(contents->data);
 	return strerror(errno);
 }

@@ -29,7 +29,7 @@ find_candidate(Oid oid, WorkerKind kind)
 	foreach(cell, candidates)
 		if (((Candidate *) lfirst(cell))->oid == oid && ((Candidate *) lfirst(cell))->kind == kind)
 			return lfirst(cell);
-	return NULL;
+	return nullptr;
 }
 
 static void
@@ -37,7 +37,7 @@ list_candidate(Oid database, WorkerKind kind)
 {
 	Candidate *candidate = find_candidate(database, kind);
 
-	if (candidate == NULL)
+	if (candidate == nullptr)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
@@ -63,7 +63,7 @@ forget_dropped(List *entries, List *existing)
 	{
 		Candidate *candidate = lfirst(cell);
 
-		if (!candidate->listed && candidate->worker == NULL && !list_member_oid(existing, candidate->oid))
+		if (!candidate->listed && candidate->worker == nullptr && !list_member_oid(existing, candidate->oid))
 		{
 			candidates = foreach_delete_current(candidates, cell);
 			pfree(candidate);
@@ -90,8 +90,8 @@ candidates_read_databases(void)
 
 	(void) GetTransactionSnapshot();
 	databases = table_open(DatabaseRelationId, AccessShareLock);
-	scan = table_beginscan_catalog(databases, 0, NULL);
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	scan = table_beginscan_catalog(databases, 0, nullptr);
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != nullptr)
 	{
 		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
 
@@ -112,7 +112,7 @@ candidate_is_at_post(const Candidate *candidate)
 {
 	Database *database = shared_find(candidate->oid);
 
-	return database != NULL && shared_post(database, candidate->kind).pid != 0;
+	return database != nullptr && shared_post(database, candidate->kind).pid != 0;
 }
 
 static void
@@ -120,13 +120,13 @@ note_whether_running(Candidate *candidate)
 {
 	pid_t pid;
 
-	if (candidate->worker != NULL && GetBackgroundWorkerPid(candidate->worker, &pid) == BGWH_STOPPED)
+	if (candidate->worker != nullptr && GetBackgroundWorkerPid(candidate->worker, &pid) == BGWH_STOPPED)
 	{
 		pfree(candidate->worker);
-		candidate->worker = NULL;
+		candidate->worker = nullptr;
 	}
 	/* A worker can outlive the launcher that started it. */
-	candidate->running = candidate->worker != NULL || candidate_is_at_post(candidate);
+	candidate->running = candidate->worker != nullptr || candidate_is_at_post(candidate);
 	candidate->asked_to_yield &= candidate->running;
 }
 
@@ -136,7 +136,7 @@ recall_if_unlisted(const Candidate *candidate)
 {
 	Database *database = shared_find(candidate->oid);
 
-	if (candidate->running && !candidate->listed && database != NULL)
+	if (candidate->running && !candidate->listed && database != nullptr)
 		shared_signal(database, SIGNAL_RESTART);
 }
 
@@ -157,7 +157,7 @@ need_of_relay(const Candidate *candidate, TimestampTz now)
 
 	if (!candidate->visited)
 		return NEED_URGENT;
-	if (database == NULL)
+	if (database == nullptr)
 		return TimestampDifferenceExceeds(candidate->started_at, now, LOOK_AGAIN_MS) ? NEED_URGENT
 																					 : NEED_NONE;
 
@@ -179,7 +179,7 @@ need_of_consumer(const Candidate *candidate, TimestampTz now)
 {
 	Database *database = shared_find(candidate->oid);
 
-	if (database == NULL || !shared_wants_consumer(database) || has_just_started(candidate, now))
+	if (database == nullptr || !shared_wants_consumer(database) || has_just_started(candidate, now))
 		return NEED_NONE;
 	return NEED_URGENT;
 }
@@ -197,7 +197,7 @@ candidate_mark_relay_start(Candidate *candidate)
 {
 	Database *database = shared_find(candidate->oid);
 
-	if (database == NULL)
+	if (database == nullptr)
 		return;
 	candidate->revisit_before_start = GetCurrentTimestamp();
 	SpinLockAcquire(&database->mutex);
@@ -210,7 +210,7 @@ note_whether_checked(Candidate *candidate)
 {
 	Database *database = shared_find(candidate->oid);
 
-	candidate->checked = candidate->kind == WORKER_RELAY && database != NULL &&
+	candidate->checked = candidate->kind == WORKER_RELAY && database != nullptr &&
 						 shared_read(database, SIGNAL_PROBE) != pg_atomic_read_u64(&database->probe_answered);
 }
 
@@ -252,7 +252,7 @@ candidates_visit_again(void)
 		Candidate *candidate = lfirst(cell);
 		Database *database = shared_find(candidate->oid);
 
-		if (database != NULL && database->installed)
+		if (database != nullptr && database->installed)
 			candidate->visited = false;
 	}
 }

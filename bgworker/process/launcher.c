@@ -170,7 +170,7 @@ assign_slots(void)
 static void
 withdraw_latch(int code, Datum argument)
 {
-	shared->launcher_latch = NULL;
+	shared->launcher_latch = nullptr;
 }
 
 void
@@ -182,7 +182,7 @@ outbox_launcher_main(Datum argument)
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	pqsignal(SIGINT, SIG_IGN);
 	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
 	before_shmem_exit(withdraw_latch, 0);
 	shared->launcher_latch = MyLatch;

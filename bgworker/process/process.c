@@ -36,7 +36,7 @@ static void
 pin(const char *const (*pinned)[2], int count)
 {
 	for (int i = 0; i < count; i++)
-		if (GetConfigOption(pinned[i][0], true, false) != NULL)
+		if (GetConfigOption(pinned[i][0], true, false) != nullptr)
 			SetConfigOption(pinned[i][0], pinned[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 }
 
@@ -70,7 +70,7 @@ leave_post(int code, Datum argument)
 
 	SpinLockAcquire(&database->mutex);
 	post->pid = 0;
-	post->latch = NULL;
+	post->latch = nullptr;
 	if (!keep_report)
 		post->report = (RelayReport){.state = RELAY_STOPPED};
 	SpinLockRelease(&database->mutex);
@@ -112,7 +112,7 @@ process_keep_report(void)
 static void
 exit_without_handlers(int code, Datum argument)
 {
-	fflush(NULL);
+	fflush(nullptr);
 	_exit(code);
 }
 

@@ -43,7 +43,7 @@ replace_text(char *text, const char *replacement)
 {
 	char printable[ERROR_TEXT_SIZE];
 
-	strlcpy(printable, replacement != NULL ? replacement : "", ERROR_TEXT_SIZE);
+	strlcpy(printable, replacement != nullptr ? replacement : "", ERROR_TEXT_SIZE);
 	report_make_printable(printable);
 	if (strcmp(text, printable) == 0)
 		return false;
@@ -107,7 +107,7 @@ report_config_error(const char *error)
 {
 	if (!replace_text(report.config_error, error))
 		return;
-	if (error != NULL)
+	if (error != nullptr)
 		ereport(report.state == RELAY_STOPPED ? LOG : WARNING, errcode(ERRCODE_CONFIG_FILE_ERROR),
 				errmsg("%s of database %u: %s", process_name(), MyDatabaseId, report.config_error));
 	publish();
@@ -118,7 +118,7 @@ report_step_error(const char *error)
 {
 	if (!replace_text(step_error, error))
 		return;
-	if (error != NULL)
+	if (error != nullptr)
 		ereport(WARNING, errmsg("%s of database %u %s", process_name(), MyDatabaseId, step_error),
 				errhint("Events wait, and it keeps trying."));
 	publish();
@@ -142,7 +142,7 @@ void
 report_lift_fence(void)
 {
 	if (report.state == RELAY_FENCED)
-		report_state(RELAY_STOPPED, NULL);
+		report_state(RELAY_STOPPED, nullptr);
 }
 
 void
@@ -161,7 +161,7 @@ report_activity(const char *activity)
 	static const char *shown = "";
 
 	if (activity != shown)
-		pgstat_report_activity(activity != NULL ? STATE_RUNNING : STATE_IDLE,
-							   activity != NULL ? activity : "waiting for events");
+		pgstat_report_activity(activity != nullptr ? STATE_RUNNING : STATE_IDLE,
+							   activity != nullptr ? activity : "waiting for events");
 	shown = activity;
 }

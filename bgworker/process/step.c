@@ -102,8 +102,8 @@ step_run(Step *step)
 
 	if (committed && failing == step)
 	{
-		failing = NULL;
-		report_step_error(NULL);
+		failing = nullptr;
+		report_step_error(nullptr);
 	}
 	return committed;
 }

@@ -17,10 +17,10 @@ wakeup_open(void)
 {
 	if (pipe(pipe_ends) != 0 || !pg_set_noblock(pipe_ends[0]) || !pg_set_noblock(pipe_ends[1]))
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not create a pipe: %m"));
-	events = CreateWaitEventSet(NULL, 3);
-	AddWaitEventToSet(events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-	AddWaitEventToSet(events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
-	AddWaitEventToSet(events, WL_SOCKET_READABLE, pipe_ends[0], NULL, NULL);
+	events = CreateWaitEventSet(nullptr, 3);
+	AddWaitEventToSet(events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, nullptr);
+	AddWaitEventToSet(events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, nullptr, nullptr);
+	AddWaitEventToSet(events, WL_SOCKET_READABLE, pipe_ends[0], nullptr, nullptr);
 }
 
 /* A byte written here wakes the relay. */
@@ -61,8 +61,8 @@ wakeup_start_thread(void *(*work)(void *), void *argument)
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &own);
-	started = pthread_create(&thread, NULL, work, argument) == 0;
-	pthread_sigmask(SIG_SETMASK, &own, NULL);
+	started = pthread_create(&thread, nullptr, work, argument) == 0;
+	pthread_sigmask(SIG_SETMASK, &own, nullptr);
 	if (started)
 		pthread_detach(thread);
 	return started;

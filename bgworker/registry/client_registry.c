@@ -16,7 +16,7 @@ short_name(const char *name)
 {
 	if (strncmp(name, REGISTRY_PREFIX, strlen(REGISTRY_PREFIX)) == 0)
 		return name + strlen(REGISTRY_PREFIX);
-	return strncmp(name, LOGIN_PREFIX, strlen(LOGIN_PREFIX)) == 0 ? name : NULL;
+	return strncmp(name, LOGIN_PREFIX, strlen(LOGIN_PREFIX)) == 0 ? name : nullptr;
 }
 
 void
@@ -25,7 +25,7 @@ client_registry_adopt(const List *properties)
 	MemoryContext caller;
 	ListCell *cell;
 
-	if (context == NULL)
+	if (context == nullptr)
 		context = AllocSetContextCreate(TopMemoryContext, "outbox registry properties", ALLOCSET_SMALL_SIZES);
 	current = NIL;
 	MemoryContextReset(context);
@@ -36,7 +36,7 @@ client_registry_adopt(const List *properties)
 		const char *name = short_name(property->name);
 		Property *copy;
 
-		if (name == NULL)
+		if (name == nullptr)
 			continue;
 		copy = palloc(sizeof(Property));
 		*copy = (Property){.name = pstrdup(name), .value = pstrdup(property->value)};
@@ -50,11 +50,11 @@ client_registry_get(const char *name)
 {
 	const Property *property = properties_find(current, name);
 
-	return property != NULL && property->value[0] != '\0' ? property->value : NULL;
+	return property != nullptr && property->value[0] != '\0' ? property->value : nullptr;
 }
 
 const char *
 client_registry_urls(const char *setting)
 {
-	return setting[0] != '\0' || client_registry_get("url") == NULL ? setting : client_registry_get("url");
+	return setting[0] != '\0' || client_registry_get("url") == nullptr ? setting : client_registry_get("url");
 }

@@ -83,10 +83,10 @@ run(void *argument)
 	RegistryCall *call = argument;
 
 	perform(call, call->url);
-	if (call->error == CURLE_OK && call->status == HTTP_NOT_FOUND && call->register_url != NULL)
+	if (call->error == CURLE_OK && call->status == HTTP_NOT_FOUND && call->register_url != nullptr)
 		perform(call, call->register_url);
 	end(call);
-	return NULL;
+	return nullptr;
 }
 
 static CURL *
@@ -95,7 +95,7 @@ new_handle(void)
 	static bool initialized;
 
 	initialized = initialized || curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
-	return initialized ? curl_easy_init() : NULL;
+	return initialized ? curl_easy_init() : nullptr;
 }
 
 /* Switches to the call's memory context. */
@@ -110,7 +110,7 @@ new_call(const char *setting)
 	/* The answer's pages stay untouched until they are needed. */
 	memset(call, 0, offsetof(RegistryCall, answer));
 	call->wrong_setting = registry_connection_url(setting, url_turn, &call->url);
-	if (call->wrong_setting != NULL)
+	if (call->wrong_setting != nullptr)
 		return call;
 	call->curl = new_handle();
 	call->wrong_setting =
@@ -122,7 +122,7 @@ static void
 launch(RegistryRequest *request, RegistryCall *call)
 {
 	request->call = call;
-	if (call->wrong_setting == NULL)
+	if (call->wrong_setting == nullptr)
 	{
 		call->headers = curl_slist_append(call->headers, "Accept: " MEDIA_TYPE ", application/json");
 		curl_easy_setopt(call->curl, CURLOPT_HTTPHEADER, call->headers);
@@ -147,7 +147,7 @@ set_body(RegistryCall *call, Bytes schema)
 	escape_json(&body, pnstrdup(schema.data, schema.length));
 	appendStringInfoChar(&body, '}');
 	curl_easy_setopt(call->curl, CURLOPT_POSTFIELDS, body.data);
-	call->headers = curl_slist_append(curl_slist_append(NULL, "Content-Type: " MEDIA_TYPE), "Expect:");
+	call->headers = curl_slist_append(curl_slist_append(nullptr, "Content-Type: " MEDIA_TYPE), "Expect:");
 }
 
 void
@@ -155,16 +155,16 @@ registry_start_id(RegistryRequest *request, const char *url, const char *subject
 {
 	MemoryContext caller = CurrentMemoryContext;
 	RegistryCall *call = new_call(url);
-	char *escaped = call->wrong_setting ? NULL : curl_easy_escape(call->curl, subject, 0);
+	char *escaped = call->wrong_setting ? nullptr : curl_easy_escape(call->curl, subject, 0);
 
-	if (escaped != NULL)
+	if (escaped != nullptr)
 	{
 		call->url = psprintf("%s/subjects/%s", call->url, escaped);
 		call->register_url = psprintf("%s/versions", call->url);
 		curl_free(escaped);
 		set_body(call, schema);
 	}
-	else if (call->wrong_setting == NULL)
+	else if (call->wrong_setting == nullptr)
 		call->wrong_setting = "out of memory";
 	MemoryContextSwitchTo(caller);
 	launch(request, call);
@@ -177,7 +177,7 @@ registry_start_schema(RegistryRequest *request, const char *url, int32 id)
 	RegistryCall *call = new_call(url);
 
 	request->id = id;
-	if (call->wrong_setting == NULL)
+	if (call->wrong_setting == nullptr)
 		call->url = psprintf("%s/schemas/ids/%d", call->url, id);
 	MemoryContextSwitchTo(caller);
 	launch(request, call);
@@ -188,7 +188,7 @@ static const JsonbValue *
 parse_answer(const RegistryCall *call)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	const JsonbValue *volatile answer = NULL;
+	const JsonbValue *volatile answer = nullptr;
 
 	PG_TRY();
 	{
@@ -211,7 +211,7 @@ string_member(const JsonbValue *answer, const char *name)
 {
 	const JsonbValue *member = json_text_member(answer, name);
 
-	return member != NULL && member->type == jbvString ? json_text_string(member) : NO_BYTES;
+	return member != nullptr && member->type == jbvString ? json_text_string(member) : NO_BYTES;
 }
 
 static void
@@ -230,7 +230,7 @@ read_success(RegistryRequest *request, const RegistryCall *call, const JsonbValu
 	Bytes type = string_member(answer, "schemaType");
 	bool complete;
 
-	if (call->register_url != NULL)
+	if (call->register_url != nullptr)
 	{
 		request->id = json_text_natural(json_text_member(answer, "id"));
 		complete = request->id >= 0;
@@ -238,11 +238,11 @@ read_success(RegistryRequest *request, const RegistryCall *call, const JsonbValu
 	else
 	{
 		request->schema = string_member(answer, "schema");
-		complete = request->schema.data != NULL;
+		complete = request->schema.data != nullptr;
 	}
 	if (!complete)
 		fail(request, REGISTRY_UNAVAILABLE, "the answer is not a registry's; check the URL");
-	else if (type.data != NULL && strcmp(type.data, "AVRO") != 0)
+	else if (type.data != nullptr && strcmp(type.data, "AVRO") != 0)
 		fail(request, REGISTRY_REFUSED, psprintf("schema %d is %.20s, not Avro", request->id, type.data));
 }
 
@@ -253,7 +253,7 @@ is_refusal(const RegistryCall *call, const JsonbValue *answer)
 	int32 code = json_text_natural(json_text_member(answer, "error_code"));
 
 	if (call->status == HTTP_NOT_FOUND)
-		return call->register_url == NULL && code == SCHEMA_NOT_FOUND;
+		return call->register_url == nullptr && code == SCHEMA_NOT_FOUND;
 	if (call->status == HTTP_BAD_REQUEST)
 		return code >= 0;
 	return call->status == HTTP_CONFLICT || call->status == HTTP_TOO_LARGE ||
@@ -285,7 +285,7 @@ read_outcome(RegistryRequest *request, const RegistryCall *call)
 	request->outcome = REGISTRY_OK;
 	request->schema = NO_BYTES;
 	request->problem[0] = '\0';
-	if (call->wrong_setting != NULL)
+	if (call->wrong_setting != nullptr)
 		fail(request, REGISTRY_UNAVAILABLE, call->wrong_setting);
 	else if (call->error == CURLE_WRITE_ERROR)
 		fail(request, call->status == HTTP_OK ? REGISTRY_REFUSED : REGISTRY_UNAVAILABLE,
@@ -305,16 +305,16 @@ registry_finish(RegistryRequest *request)
 	RegistryCall *call = request->call;
 	MemoryContext caller;
 
-	if (call == NULL || !atomic_load(&call->done))
+	if (call == nullptr || !atomic_load(&call->done))
 		return false;
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(call));
 	read_outcome(request, call);
 	MemoryContextSwitchTo(caller);
-	if (request->schema.data != NULL)
+	if (request->schema.data != nullptr)
 		request->schema.data =
 			memcpy(palloc(request->schema.length + 1), request->schema.data, request->schema.length + 1);
 	url_turn += request->outcome == REGISTRY_UNAVAILABLE;
-	request->call = NULL;
+	request->call = nullptr;
 	MemoryContextDelete(GetMemoryChunkContext(call));
 	return true;
 }

@@ -30,7 +30,7 @@ has_scheme(const char *url, const char *scheme)
 static bool
 says(const char *name, const char *value)
 {
-	return client_registry_get(name) != NULL && pg_strcasecmp(client_registry_get(name), value) == 0;
+	return client_registry_get(name) != nullptr && pg_strcasecmp(client_registry_get(name), value) == 0;
 }
 
 /* No message repeats the URL, which may hold a password. */
@@ -41,11 +41,11 @@ registry_connection_url(const char *setting, unsigned int turn, char **url)
 	List *urls = NIL;
 	char *rest;
 
-	if (strchr(text, '@') != NULL)
+	if (strchr(text, '@') != nullptr)
 		return "its URL has a login in it; give that as " LOGIN " in outbox.kafka_config_file";
-	for (char *one = strtok_r(pstrdup(text), ", ", &rest); one; one = strtok_r(NULL, ", ", &rest))
+	for (char *one = strtok_r(pstrdup(text), ", ", &rest); one; one = strtok_r(nullptr, ", ", &rest))
 	{
-		if (!(has_scheme(one, "http://") || has_scheme(one, "https://")) || strpbrk(one, "?#") != NULL)
+		if (!(has_scheme(one, "http://") || has_scheme(one, "https://")) || strpbrk(one, "?#") != nullptr)
 			return "its URL must have the form https://host:port or http://host:port, with an optional path";
 		urls = lappend(urls, one);
 	}
@@ -54,7 +54,7 @@ registry_connection_url(const char *setting, unsigned int turn, char **url)
 	*url = list_nth(urls, (int) (turn % list_length(urls)));
 	for (size_t length = strlen(*url); (*url)[length - 1] == '/'; length--)
 		(*url)[length - 1] = '\0';
-	return NULL;
+	return nullptr;
 }
 
 static const char *
@@ -62,17 +62,17 @@ configure_login(CURL *curl)
 {
 	const char *login = client_registry_get(LOGIN);
 
-	if (login == NULL && says("basic.auth.credentials.source", "SASL_INHERIT"))
+	if (login == nullptr && says("basic.auth.credentials.source", "SASL_INHERIT"))
 		return "SASL_INHERIT is not supported; give the login as " LOGIN;
-	if (login == NULL)
-		return NULL;
+	if (login == nullptr)
+		return nullptr;
 	if (properties_is_placeholder(login))
 		return "replace the placeholder in " LOGIN " with the real value";
-	if (strchr(login, ':') == NULL || properties_is_quoted(login))
+	if (strchr(login, ':') == nullptr || properties_is_quoted(login))
 		return "write " LOGIN " as user:password, without quotes";
 	curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BASIC);
 	curl_easy_setopt(curl, CURLOPT_USERPWD, login);
-	return NULL;
+	return nullptr;
 }
 
 /* libcurl verifies the certificate and the host name, and reads the files anew for each request. */
@@ -83,10 +83,10 @@ configure_tls(CURL *curl, const char *url)
 	{
 		const char *value = client_registry_get(tls_options[i].name);
 
-		if (value != NULL && !has_scheme(url, "https://"))
+		if (value != nullptr && !has_scheme(url, "https://"))
 			return psprintf(REGISTRY_PREFIX "%s has no effect without TLS; use an https URL",
 							tls_options[i].name);
-		if (value != NULL)
+		if (value != nullptr)
 			curl_easy_setopt(curl, tls_options[i].option, value);
 	}
 	if (client_registry_get("ssl.truststore.location") && !client_registry_get("ssl.ca.location") &&
@@ -97,21 +97,21 @@ configure_tls(CURL *curl, const char *url)
 	if (client_registry_get("ssl.keystore.location") && !client_registry_get("ssl.certificate.location") &&
 		!says("ssl.keystore.type", "PEM"))
 		curl_easy_setopt(curl, CURLOPT_SSLCERTTYPE, "P12");
-	return NULL;
+	return nullptr;
 }
 
 static const char *
 configure_timeouts(CURL *curl)
 {
 	const char *text = client_registry_get(TIMEOUT);
-	char *end = NULL;
+	char *end = nullptr;
 	long timeout = text ? strtol(text, &end, 10) : DEFAULT_TIMEOUT_MS;
 
-	if (timeout < 1 || timeout > LONGEST_TIMEOUT_MS || (end != NULL && *end != '\0'))
+	if (timeout < 1 || timeout > LONGEST_TIMEOUT_MS || (end != nullptr && *end != '\0'))
 		return psprintf("write " REGISTRY_PREFIX TIMEOUT " as a number from 1 to %ld", LONGEST_TIMEOUT_MS);
 	curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, Min(timeout, CONNECT_TIMEOUT_MS));
-	return NULL;
+	return nullptr;
 }
 
 /* Redirects are not followed, so the URL's scheme is the only one used. */
@@ -124,7 +124,7 @@ registry_connection_configure(CURL *curl, const char *url)
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "outbox");
 	/* The server's environment must not send the login elsewhere. */
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
-	if (problem == NULL)
+	if (problem == nullptr)
 		problem = configure_tls(curl, url);
 	return problem ? problem : configure_timeouts(curl);
 }

@@ -108,7 +108,7 @@ changes_heed(void)
 	if (read_once && changes == standing.heeded)
 		return &standing;
 	if (!prepared || !step_run(&reread_step))
-		return NULL;
+		return nullptr;
 	read_once = true;
 	standing.heeded = changes;
 	return &standing;
@@ -126,7 +126,7 @@ dispose(void)
 	else if (sql_run("SELECT true WHERE outbox._marked(1) <> '{}'").isnull)
 		dispose_at = timer_now + RETRY_LOCKED_MS;
 	else
-		sql_each(&settle, NULL, unpark_note_ready_row, NULL);
+		sql_each(&settle, nullptr, unpark_note_ready_row, nullptr);
 }
 
 /* Removes the parked rows that operators have discarded or erased. True if none is left. */

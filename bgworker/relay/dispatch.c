@@ -26,7 +26,7 @@ produce(Producer *producer, Entry *entry)
 	rd_kafka_headers_t *headers;
 	rd_kafka_resp_err_t error;
 
-	if (handle == NULL)
+	if (handle == nullptr)
 		return RD_KAFKA_RESP_ERR__FATAL;
 	headers = rd_kafka_headers_new(entry->header_count);
 	for (int i = 0; i < entry->header_count; i++)
@@ -52,7 +52,7 @@ send_entry(Partition *partition, Producer *producer, Entry *entry)
 {
 	rd_kafka_resp_err_t error;
 
-	if (partition->producer == NULL)
+	if (partition->producer == nullptr)
 		producer->flights++;
 	partition->producer = producer;
 	if (partition->waiting_since == 0)
@@ -99,13 +99,13 @@ next_to_send(Partition *partition)
 	Entry *entry;
 
 	if (dlist_is_empty(&partition->queue) || partition->flight_failed)
-		return NULL;
+		return nullptr;
 	entry = entry_in_stage(dlist_head_node(&partition->queue));
 	if (entry->fence > confirmed)
-		return NULL;
-	if (partition->producer != NULL &&
+		return nullptr;
+	if (partition->producer != nullptr &&
 		partition->flight_bytes + dispatch_weight(entry) > batch_limit(entry->topic))
-		return NULL;
+		return nullptr;
 	return entry;
 }
 
@@ -125,7 +125,7 @@ send_group(Partition *partition, Producer *producer)
 	uint64 lanes[LARGEST_GROUP];
 	Entry *entry;
 
-	for (int count = 0; count < limit && (entry = next_to_send(partition)) != NULL; count++)
+	for (int count = 0; count < limit && (entry = next_to_send(partition)) != nullptr; count++)
 	{
 		if ((!producer->transactional && lane_is_among(entry->lane, lanes, count)) ||
 			(producer->role == PRODUCER_FAST && needs_care(entry)))
@@ -152,22 +152,22 @@ serve(Partition *partition)
 	Entry *entry = next_to_send(partition);
 	Producer *producer = partition->producer;
 
-	if (entry == NULL)
+	if (entry == nullptr)
 		return;
 	if (partition->topic->partition_count == 0)
 	{
 		metadata_want(partition->topic);
 		return;
 	}
-	if (producer == NULL)
+	if (producer == nullptr)
 		producer = round_producer(role_for(entry), partition);
-	if (producer == NULL)
+	if (producer == nullptr)
 		return;
 
 	if (may_pipeline(partition, producer))
-		for (; entry != NULL && !needs_care(entry); entry = next_to_send(partition))
+		for (; entry != nullptr && !needs_care(entry); entry = next_to_send(partition))
 			send_entry(partition, producer, entry);
-	else if (partition->producer == NULL)
+	else if (partition->producer == nullptr)
 		send_group(partition, producer);
 }
 

@@ -43,7 +43,7 @@ confirmed_by_standbys(void)
 {
 	XLogRecPtr place;
 
-	if (max_wal_senders == 0 || SyncRepStandbyNames == NULL || SyncRepStandbyNames[0] == '\0')
+	if (max_wal_senders == 0 || SyncRepStandbyNames == nullptr || SyncRepStandbyNames[0] == '\0')
 		return PG_UINT64_MAX;
 	LWLockAcquire(SyncRepLock, LW_SHARED);
 	place = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH];

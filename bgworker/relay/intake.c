@@ -50,7 +50,7 @@ intake_load_cursors(void)
 
 	log_writer_seed_tickets();
 	caught_up = false;
-	if (cursors != NULL)
+	if (cursors != nullptr)
 		return;
 	current = cursors_read(GetActiveSnapshot());
 	cursors = MemoryContextAlloc(TopMemoryContext, sizeof(Cursors) + current->count * sizeof(Cursor));
@@ -66,7 +66,7 @@ intake_is_own(EventRow row)
 {
 	static const SqlQuery note = {"SELECT outbox._note_foreign_origin($1)", {INT8OID}};
 
-	if (cursors_find(cursors, event_row_int64(row, COLUMN_ORIGIN)) != NULL)
+	if (cursors_find(cursors, event_row_int64(row, COLUMN_ORIGIN)) != nullptr)
 		return true;
 	sql_value(&note, &SQL_ARGUMENT(row.values[COLUMN_ORIGIN]));
 	return false;
@@ -92,7 +92,7 @@ take_row(LaneProbe *probe, EventRow row, int64 position)
 			blocked_in_step += !routing_admit(probe, row, Max(commits_end, fence_at_start));
 		last_row = position;
 	}
-	else if (window_find(position) == NULL)
+	else if (window_find(position) == nullptr)
 		blocked_in_step += !routing_admit(probe, row, fence_for_all_visible());
 	else
 		unsent = false;

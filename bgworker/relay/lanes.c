@@ -29,9 +29,9 @@ forget_unheld_lanes(void)
 	Lane *lane;
 
 	hash_seq_init(&scan, lanes);
-	while ((lane = hash_seq_search(&scan)) != NULL)
+	while ((lane = hash_seq_search(&scan)) != nullptr)
 		if (lane->holders == 0)
-			hash_search(lanes, &lane->lane, HASH_REMOVE, NULL);
+			hash_search(lanes, &lane->lane, HASH_REMOVE, nullptr);
 }
 
 static Lane *
@@ -41,7 +41,7 @@ lane_of(const Entry *entry)
 	Lane *lane;
 	bool found;
 
-	if (lanes == NULL)
+	if (lanes == nullptr)
 		lanes =
 			hash_create("outbox lanes", 256, &(HASHCTL){.keysize = sizeof(uint64), .entrysize = sizeof(Lane)},
 						HASH_ELEM | HASH_BLOBS);
@@ -74,7 +74,7 @@ has_parked_predecessor(LaneProbe *probe, const Lane *lane, int64 position)
 	if (!row_scan_next(&probe->scan, BackwardScanDirection))
 		return false;
 	predecessor = window_find(probe->scan.position);
-	return predecessor == NULL || predecessor->is_stale ||
+	return predecessor == nullptr || predecessor->is_stale ||
 		   (predecessor->outcome != OUTCOME_NONE && predecessor->outcome != OUTCOME_PUBLISHED);
 }
 

@@ -64,7 +64,7 @@ has_flights(const Topic *topic, int partition_count)
 	{
 		const Partition *partition = topic->partitions[id];
 
-		if (partition == NULL || partition->producer == NULL)
+		if (partition == nullptr || partition->producer == nullptr)
 			continue;
 		found = true;
 		if (partition->stalled || id >= partition_count)
@@ -138,12 +138,12 @@ metadata_tend(void)
 	{
 		TopicLookup *slot = &lookups[i];
 
-		if (slot->topic != NULL && lookup_finish(&slot->lookup))
+		if (slot->topic != nullptr && lookup_finish(&slot->lookup))
 		{
 			apply(slot->topic, &slot->lookup);
-			slot->topic = NULL;
+			slot->topic = nullptr;
 		}
-		if (slot->topic == NULL && health_is_up())
+		if (slot->topic == nullptr && health_is_up())
 			start_next(slot);
 	}
 }
@@ -152,7 +152,7 @@ bool
 metadata_is_idle(void)
 {
 	for (int i = 0; i < CONCURRENT_LOOKUPS; i++)
-		if (lookups[i].topic != NULL)
+		if (lookups[i].topic != nullptr)
 			return false;
 	return dlist_is_empty(&wanted);
 }

@@ -9,7 +9,7 @@
 typedef struct Primer
 {
 	Lookup lookup;
-	char topic[sizeof(((Topic *) NULL)->name)]; /* the lookup can outlast the Topic */
+	char topic[sizeof(((Topic *) nullptr)->name)]; /* the lookup can outlast the Topic */
 	uint64 serial;
 	int lookups;
 } Primer;
@@ -22,10 +22,10 @@ priming_watch(const Partition *partition)
 	Producer *producer = partition->producer;
 	Primer *primer;
 
-	if (producer == NULL || producer->answered || producer->retired || producer->transactional)
+	if (producer == nullptr || producer->answered || producer->retired || producer->transactional)
 		return;
 	primer = &primers[producer->role];
-	if (primer->lookup.producer != NULL)
+	if (primer->lookup.producer != nullptr)
 		return;
 	if (primer->serial != producer->serial)
 		*primer = (Primer){.serial = producer->serial};

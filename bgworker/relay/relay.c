@@ -55,7 +55,7 @@ may_publish(const Relay *relay)
 {
 	const Standing *standing = relay->standing;
 
-	return standing != NULL && !standing->paused && !standing->restored && !standing->needs_restart &&
+	return standing != nullptr && !standing->paused && !standing->restored && !standing->needs_restart &&
 		   producer_is_configured();
 }
 
@@ -86,7 +86,7 @@ heed_interrupts(Relay *relay)
 	relay->standing = changes_heed();
 	if (ShutdownRequestPending || round_needs_new_relay() ||
 		shared_read(relay->database, SIGNAL_RESTART) != relay->summons.restart ||
-		(relay->standing != NULL && relay->standing->needs_restart))
+		(relay->standing != nullptr && relay->standing->needs_restart))
 	{
 		relay->departure = (Departure){0};
 		relay->leave_by = Min(relay->leave_by, timer_now + LEAVE_WITHIN_MS);
@@ -127,9 +127,9 @@ wind_down(Relay *relay)
 	if (window_is_empty())
 		return;
 	if (!health_is_up() || timer_due(relay->wind_down_until) ||
-		(relay->standing != NULL && relay->standing->restored))
+		(relay->standing != nullptr && relay->standing->restored))
 		evacuate_window();
-	else if (relay->standing != NULL)
+	else if (relay->standing != nullptr)
 		dispatch_queues();
 }
 
@@ -144,7 +144,7 @@ keep_books(Relay *relay)
 	progress_save(at_once || (!may_publish(relay) && window_is_empty()));
 	round_tidy(is_leaving(relay));
 	housekeeping_tidy();
-	if (relay->standing == NULL || is_leaving(relay))
+	if (relay->standing == nullptr || is_leaving(relay))
 		return;
 	relay->tidy = relay->standing->restored || changes_dispose_of_marked();
 	if (!relay->standing->restored)
@@ -162,7 +162,7 @@ time_to_spare(const Relay *relay)
 {
 	Millis until_housekeeping = Max(housekeeping_interval(), REVISIT_WHILE_DOWN_MS);
 
-	if (relay->standing == NULL || !relay->tidy || health_is_checking())
+	if (relay->standing == nullptr || !relay->tidy || health_is_checking())
 		return 0;
 	if (!may_publish(relay))
 		return until_housekeeping;
@@ -192,7 +192,7 @@ yield_if_asked(Relay *relay, uint64 demand)
 static const char *
 activity(const Relay *relay)
 {
-	if (relay->standing == NULL)
+	if (relay->standing == nullptr)
 		return "waiting to read its tables";
 	if (relay->standing->restored)
 		return "restored copy: waiting for outbox.resume()";
@@ -208,7 +208,7 @@ activity(const Relay *relay)
 		return "asking Kafka how an earlier transaction ended";
 	if (fence_is_waiting() && !window_is_empty())
 		return "waiting for a synchronous standby";
-	return window_is_empty() ? NULL : "publishing";
+	return window_is_empty() ? nullptr : "publishing";
 }
 
 static void

@@ -86,16 +86,16 @@ outbox_relay_main(Datum argument)
 {
 	/* Read before connecting, which is when the database's own settings are. */
 	Database *database = shared_find(DatumGetObjectId(argument));
-	uint64 restarts = database != NULL ? shared_read(database, SIGNAL_RESTART) : 0;
-	uint64 demand = database != NULL ? shared_demand(database) : 0;
+	uint64 restarts = database != nullptr ? shared_read(database, SIGNAL_RESTART) : 0;
+	uint64 demand = database != nullptr ? shared_demand(database) : 0;
 
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	process_connect(DatumGetObjectId(argument), own_settings, lengthof(own_settings));
 
-	if (database != NULL)
+	if (database != nullptr)
 		serve(database, restarts, demand);
 	/* A first visitor could miss a change of settings, so it only calls for a successor. */
-	else if (is_installed() && shared_own_database() != NULL)
+	else if (is_installed() && shared_own_database() != nullptr)
 		shared_signal(shared_own_database(), SIGNAL_RESTART);
 	proc_exit(0);
 }

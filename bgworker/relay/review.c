@@ -193,7 +193,7 @@ return_flight_to_queue(Partition *partition)
 			stale = lappend(stale, entry);
 	}
 	partition->producer->flights--;
-	partition->producer = NULL;
+	partition->producer = nullptr;
 	partition->unanswered = 0;
 	partition->flight_bytes = 0;
 	partition->flight_failed = false;
@@ -327,10 +327,10 @@ flight_is_over(const Partition *partition)
 static void
 review(Partition *partition)
 {
-	if (partition->producer != NULL && flight_is_over(partition))
+	if (partition->producer != nullptr && flight_is_over(partition))
 		land(partition);
 	stall_watch(partition);
-	if (partition->producer == NULL && dlist_is_empty(&partition->queue) && !partition->stalled)
+	if (partition->producer == nullptr && dlist_is_empty(&partition->queue) && !partition->stalled)
 	{
 		partition->waiting_since = 0;
 		partition->active = false;

@@ -14,7 +14,7 @@
 static Partition *
 keyless_partition(Topic *topic, int size)
 {
-	Partition *partition = NULL;
+	Partition *partition = nullptr;
 
 	for (int tries = 0; tries <= topic->partition_count; tries++)
 	{
@@ -35,23 +35,24 @@ partition_for(const Entry *entry)
 
 	if (entry->named_partition != ANY_PARTITION)
 		return topics_partition(topic, entry->named_partition);
-	if (entry->key.data == NULL)
+	if (entry->key.data == nullptr)
 		return keyless_partition(topic, entry->size);
-	return topics_partition(topic, rd_kafka_msg_partitioner_murmur2(NULL, entry->key.data, entry->key.length,
-																	topic->partition_count, NULL, NULL));
+	return topics_partition(topic,
+							rd_kafka_msg_partitioner_murmur2(nullptr, entry->key.data, entry->key.length,
+															 topic->partition_count, nullptr, nullptr));
 }
 
 /* A stalled partition keeps one event to notice its recovery by: a parked one, which holds no cursor back. */
 static void
 enqueue(Entry *entry, Partition *partition)
 {
-	if (partition->stalled && (entry_source(entry) != SOURCE_PARKED || partition->producer != NULL ||
+	if (partition->stalled && (entry_source(entry) != SOURCE_PARKED || partition->producer != nullptr ||
 							   !dlist_is_empty(&partition->queue)))
 	{
 		settle_as_ready(entry, &partition->ready);
 		return;
 	}
-	if (entry->schema_id != NULL)
+	if (entry->schema_id != nullptr)
 		record_write_prefix((char *) entry->value.data, entry->schema_id->id);
 	entry->partition = partition;
 	entry_move(entry, STAGE_QUEUED, &partition->queue);
@@ -73,7 +74,7 @@ ask_for_what_is_unknown(const Entry *entry)
 {
 	if (awaits_metadata(entry))
 		metadata_want(entry->topic);
-	else if (entry->schema_id != NULL && entry->schema_id->valid_until < timer_now)
+	else if (entry->schema_id != nullptr && entry->schema_id->valid_until < timer_now)
 		schema_ids_want(entry->schema_id);
 	else
 		return false;
@@ -91,7 +92,7 @@ place(Entry *entry)
 		settle_as_blocked(entry);
 	else if (!dlist_is_empty(&topic->waiting) || ask_for_what_is_unknown(entry))
 		entry_move(entry, STAGE_WAITING, &topic->waiting);
-	else if (entry->schema_id != NULL && entry->schema_id->refusal != NULL)
+	else if (entry->schema_id != nullptr && entry->schema_id->refusal != nullptr)
 		settle_as_refused(entry, entry->schema_id->refusal, HOLD_NONE);
 	else if (entry->named_partition >= topic->partition_count)
 		settle_as_refused(entry,
@@ -172,7 +173,7 @@ take_all_entries(Topic *topic)
 	List *entries = NIL;
 
 	for (int id = 0; id < topic->partition_slots; id++)
-		if (topic->partitions[id] != NULL)
+		if (topic->partitions[id] != nullptr)
 			entries = take_entries(entries, &topic->partitions[id]->queue);
 	return take_entries(entries, &topic->waiting);
 }
@@ -205,7 +206,7 @@ block_successors(const Entry *entry)
 {
 	if (entry->lane == NO_LANE)
 		return;
-	if (entry->partition != NULL)
+	if (entry->partition != nullptr)
 		block_held_lanes(&entry->partition->queue);
 	block_held_lanes(&entry->topic->waiting);
 }
@@ -236,7 +237,7 @@ routing_hold_topic(Topic *topic, const char *error, Hold hold)
 
 	topic->partition_count = 0;
 	for (int id = 0; id < topic->partition_slots; id++)
-		if (topic->partitions[id] != NULL)
+		if (topic->partitions[id] != nullptr)
 			topic->partitions[id]->stalled = false;
 	list_sort(entries, compare_positions);
 	foreach(cell, entries)

@@ -25,13 +25,13 @@ static dlist_head wanted = DLIST_STATIC_INIT(wanted);
 SchemaId *
 schema_ids_get(Topic *topic, const pg_uuid_t *fingerprint)
 {
-	SchemaId *found = NULL;
+	SchemaId *found = nullptr;
 	ListCell *cell;
 
 	foreach(cell, topic->schema_ids)
 		if (memcmp(&((SchemaId *) lfirst(cell))->fingerprint, fingerprint, sizeof(pg_uuid_t)) == 0)
 			found = lfirst(cell);
-	if (found == NULL)
+	if (found == nullptr)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(topics_memory());
 
@@ -40,7 +40,7 @@ schema_ids_get(Topic *topic, const pg_uuid_t *fingerprint)
 		topic->schema_ids = lappend(topic->schema_ids, found);
 		MemoryContextSwitchTo(caller);
 	}
-	if (found->schema == NULL)
+	if (found->schema == nullptr)
 		found->schema = avro_schemas_find(fingerprint);
 	return found;
 }
@@ -57,11 +57,11 @@ schema_ids_want(SchemaId *schema_id)
 static void
 note_answer(SchemaId *schema_id, int32 id, const char *refusal)
 {
-	if (schema_id->refusal != NULL)
+	if (schema_id->refusal != nullptr)
 		pfree(schema_id->refusal);
-	schema_id->refusal = refusal != NULL ? MemoryContextStrdup(topics_memory(), refusal) : NULL;
+	schema_id->refusal = refusal != nullptr ? MemoryContextStrdup(topics_memory(), refusal) : nullptr;
 	schema_id->id = id;
-	schema_id->valid_until = refusal != NULL ? timer_now + REFUSAL_LASTS_MS : NEVER;
+	schema_id->valid_until = refusal != nullptr ? timer_now + REFUSAL_LASTS_MS : NEVER;
 	schema_id->asked = false;
 	routing_release_waiting(schema_id->topic);
 }
@@ -72,20 +72,20 @@ finish(Inquiry *inquiry)
 	SchemaId *schema_id = inquiry->schema_id;
 	const RegistryRequest *answer = &inquiry->request;
 
-	inquiry->schema_id = NULL;
+	inquiry->schema_id = nullptr;
 	schema_id->asked = false;
 	if (inquiry->outdated)
 		schema_ids_want(schema_id);
 	else if (answer->outcome == REGISTRY_UNAVAILABLE)
 		routing_hold_topic(schema_id->topic, answer->problem, HOLD_FREE_OF_CHARGE);
 	else
-		note_answer(schema_id, answer->id, answer->outcome == REGISTRY_REFUSED ? answer->problem : NULL);
+		note_answer(schema_id, answer->id, answer->outcome == REGISTRY_REFUSED ? answer->problem : nullptr);
 }
 
 static void
 start(Inquiry *inquiry, SchemaId *schema_id)
 {
-	if (schema_id->schema == NULL)
+	if (schema_id->schema == nullptr)
 	{
 		note_answer(schema_id, 0, "its Avro schema is missing from outbox.avro_schemas");
 		return;
@@ -101,9 +101,9 @@ schema_ids_tend(void)
 {
 	for (Inquiry *inquiry = inquiries; inquiry < inquiries + CONCURRENT_REQUESTS; inquiry++)
 	{
-		if (inquiry->schema_id != NULL && registry_finish(&inquiry->request))
+		if (inquiry->schema_id != nullptr && registry_finish(&inquiry->request))
 			finish(inquiry);
-		if (inquiry->schema_id == NULL && !dlist_is_empty(&wanted))
+		if (inquiry->schema_id == nullptr && !dlist_is_empty(&wanted))
 			start(inquiry, dlist_container(SchemaId, node, dlist_pop_head_node(&wanted)));
 	}
 }
@@ -112,7 +112,7 @@ bool
 schema_ids_is_idle(void)
 {
 	for (int i = 0; i < CONCURRENT_REQUESTS; i++)
-		if (inquiries[i].schema_id != NULL)
+		if (inquiries[i].schema_id != nullptr)
 			return false;
 	return dlist_is_empty(&wanted);
 }

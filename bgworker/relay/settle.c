@@ -61,7 +61,7 @@ settle_as_published(Entry *entry)
 void
 settle_as_ready(Entry *entry, const ReadyQueue *queue)
 {
-	entry->outcome_queue = queue->partition != NULL ? queue->partition->id : TOPIC_QUEUE;
+	entry->outcome_queue = queue->partition != nullptr ? queue->partition->id : TOPIC_QUEUE;
 	add(entry, OUTCOME_READY);
 }
 
@@ -109,7 +109,7 @@ describe(const Entry *entry, TupleDesc columns)
 					  CStringGetTextDatum(states[entry->outcome]),
 					  Int64GetDatum((int64) entry->lane),
 					  Int32GetDatum(entry->outcome_queue),
-					  entry->error != NULL ? CStringGetTextDatum(entry->error) : 0,
+					  entry->error != nullptr ? CStringGetTextDatum(entry->error) : 0,
 					  BoolGetDatum(entry->hold != HOLD_NONE),
 					  BoolGetDatum(entry->hold == HOLD_FREE_OF_CHARGE)};
 	bool nulls[] = {false,
@@ -118,7 +118,7 @@ describe(const Entry *entry, TupleDesc columns)
 					false,
 					entry->lane == NO_LANE,
 					entry->outcome != OUTCOME_READY,
-					entry->error == NULL,
+					entry->error == nullptr,
 					false,
 					false};
 
@@ -167,9 +167,9 @@ store_batch(void)
 {
 	stored_count = batch_size();
 	if (expect_locks)
-		run_on_batch("SELECT * FROM outbox._locked_among($1)", stored_count, set_aside, NULL);
+		run_on_batch("SELECT * FROM outbox._locked_among($1)", stored_count, set_aside, nullptr);
 	if (stored_count > 0)
-		run_on_batch("SELECT * FROM outbox._settle($1)", stored_count, unpark_note_ready_row, NULL);
+		run_on_batch("SELECT * FROM outbox._settle($1)", stored_count, unpark_note_ready_row, nullptr);
 }
 
 static void

@@ -25,7 +25,7 @@ begin_stall(Partition *partition)
 		errdetail("Its events are parked until it does, and spend no attempts."),
 		errhint("Check its leader and its in-sync replicas."));
 	metadata_want(partition->topic);
-	if (partition->producer != NULL)
+	if (partition->producer != nullptr)
 		producer_retire(partition->producer);
 	else
 		routing_reroute_queue(partition);
@@ -36,7 +36,7 @@ begin_stall(Partition *partition)
 static bool
 has_nothing_left(Partition *partition)
 {
-	return partition->producer == NULL && dlist_is_empty(&partition->queue) && !partition->ready.listed &&
+	return partition->producer == nullptr && dlist_is_empty(&partition->queue) && !partition->ready.listed &&
 		   settle_is_idle();
 }
 

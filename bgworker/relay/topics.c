@@ -45,9 +45,9 @@ topics_get(Bytes name)
 	int length = Min(name.length, MAX_TOPIC_LENGTH);
 	bool found;
 
-	if (last_used != NULL && bytes_equal(name, (Bytes){last_used->name, last_used->name_length}))
+	if (last_used != nullptr && bytes_equal(name, (Bytes){last_used->name, last_used->name_length}))
 		return last_used;
-	if (by_name == NULL)
+	if (by_name == nullptr)
 		create_table();
 	memcpy(key, name.data, length);
 	key[length] = '\0';
@@ -73,12 +73,12 @@ topics_memory(void)
 void
 topics_forget_all(void)
 {
-	if (memory != NULL)
+	if (memory != nullptr)
 		MemoryContextDelete(memory);
-	memory = NULL;
-	by_name = NULL;
+	memory = nullptr;
+	by_name = nullptr;
 	all = NIL;
-	last_used = NULL;
+	last_used = nullptr;
 	dlist_init(&topics_active_partitions);
 }
 
@@ -87,7 +87,7 @@ add_partition_slots(Topic *topic, int slots)
 {
 	Partition **partitions = MemoryContextAllocZero(memory, slots * sizeof(Partition *));
 
-	if (topic->partitions != NULL)
+	if (topic->partitions != nullptr)
 	{
 		memcpy((void *) partitions, (void *) topic->partitions, topic->partition_slots * sizeof(Partition *));
 		pfree((void *) topic->partitions);
@@ -103,7 +103,7 @@ topics_partition(Topic *topic, int32 id)
 
 	if (id >= topic->partition_slots)
 		add_partition_slots(topic, Max(id + 1, topic->partition_count));
-	if (topic->partitions[id] != NULL)
+	if (topic->partitions[id] != nullptr)
 		return topic->partitions[id];
 
 	partition = MemoryContextAllocZero(memory, sizeof(Partition));

@@ -75,7 +75,7 @@ note_surveyed(const Datum *values, const bool *nulls, void *unused)
 	topic->troubled = true;
 	topic->held |= DatumGetBool(values[3]);
 	if (!nulls[1])
-		unpark_note_ready_row(values, nulls, NULL);
+		unpark_note_ready_row(values, nulls, nullptr);
 }
 
 static void
@@ -91,7 +91,7 @@ survey(void)
 		topic->held = topic->holders_settling > 0;
 		topic->troubled &= !settle_is_idle();
 	}
-	sql_each(&parked, NULL, note_surveyed, NULL);
+	sql_each(&parked, nullptr, note_surveyed, nullptr);
 	retry_at = 0;
 }
 
@@ -119,8 +119,8 @@ may_read(const ReadyQueue *queue)
 	Partition *partition = queue->partition;
 
 	return !queue->topic->held && queue->after < intake_read_upto() &&
-		   (partition == NULL || !partition->stalled ||
-			(partition->producer == NULL && dlist_is_empty(&partition->queue) &&
+		   (partition == nullptr || !partition->stalled ||
+			(partition->producer == nullptr && dlist_is_empty(&partition->queue) &&
 			 dlist_is_empty(&queue->topic->waiting)));
 }
 
@@ -131,7 +131,7 @@ take_row(Reading *reading, RowScan *scan)
 {
 	EventRow row;
 
-	if (window_find(scan->position) != NULL)
+	if (window_find(scan->position) != nullptr)
 		return true;
 	row = row_scan_row(scan);
 	if (scan->position > intake_read_upto() || !intake_is_own(row))
@@ -156,7 +156,7 @@ read_queue(Reading *reading, RowScan *scan, ReadyQueue *queue)
 
 	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, CStringGetTextDatum(queue->topic->name));
 	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT4EQ,
-				Int32GetDatum(queue->partition != NULL ? queue->partition->id : TOPIC_QUEUE));
+				Int32GetDatum(queue->partition != nullptr ? queue->partition->id : TOPIC_QUEUE));
 	row_scan_key(&keys[2], 3, BTGreaterStrategyNumber, queue->after);
 	row_scan_seek(scan, keys);
 	while (has_room(reading) && may_read(queue))
@@ -177,8 +177,8 @@ read_queue(Reading *reading, RowScan *scan, ReadyQueue *queue)
 static void
 read_queues(Reading *reading)
 {
-	dlist_node *last = dlist_is_empty(&queues) ? NULL : dlist_tail_node(&queues);
-	dlist_node *node = NULL;
+	dlist_node *last = dlist_is_empty(&queues) ? nullptr : dlist_tail_node(&queues);
+	dlist_node *node = nullptr;
 	RowScan scan;
 
 	open_index(&scan, "parked_ready", 3);
@@ -201,7 +201,7 @@ read_due(Reading *reading, RowScan *scan)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	row_scan_seek(scan, NULL);
+	row_scan_seek(scan, nullptr);
 	while (row_scan_next(scan, ForwardScanDirection))
 	{
 		TimestampTz due = DatumGetTimestampTz(row_scan_row(scan).values[COLUMN_NEXT_ATTEMPT_AT]);

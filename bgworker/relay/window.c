@@ -31,7 +31,7 @@ by_position(void)
 {
 	static HTAB *table;
 
-	if (table == NULL)
+	if (table == nullptr)
 		table = hash_create("outbox window", 256,
 							&(HASHCTL){.keysize = sizeof(int64), .entrysize = sizeof(Located)},
 							HASH_ELEM | HASH_BLOBS);
@@ -43,7 +43,7 @@ copy_bytes(char **space, Bytes bytes)
 {
 	Bytes copy = {*space, bytes.length};
 
-	if (bytes.data == NULL)
+	if (bytes.data == nullptr)
 		return NO_BYTES;
 	memcpy(*space, bytes.data, bytes.length);
 	*space += bytes.length;
@@ -61,12 +61,12 @@ allocate(Size size)
 	bool pooled;
 	Entry *entry;
 
-	if (pool == NULL)
+	if (pool == nullptr)
 		pool =
 			GenerationContextCreate(TopMemoryContext, "outbox window", 0, POOL_BLOCK_SIZE, POOL_BLOCK_SIZE);
 	pooled = MemoryContextMemAllocated(pool, false) + size < POOL_SIZE;
 	entry = pooled ? MemoryContextAlloc(pool, size) : malloc(size);
-	if (entry == NULL)
+	if (entry == nullptr)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 	*entry = (Entry){.charge = (int32) size, .is_pooled = pooled};
 	return entry;
@@ -79,13 +79,13 @@ copy_record(const Record *record)
 	Entry *entry = allocate(fixed + record->size);
 	char *space = (char *) entry + fixed;
 
-	Assert(record->prefix.data == NULL || record->value.data != NULL);
+	Assert(record->prefix.data == nullptr || record->value.data != nullptr);
 	entry->size = (int32) record->size;
 	entry->header_count = record->header_count;
 	entry->key = copy_bytes(&space, record->key);
 	copy_bytes(&space, record->prefix);
 	entry->value = copy_bytes(&space, record->value);
-	if (record->prefix.data != NULL)
+	if (record->prefix.data != nullptr)
 		entry->value =
 			(Bytes){entry->value.data - record->prefix.length, entry->value.length + record->prefix.length};
 	for (int i = 0; i < record->header_count; i++)
@@ -106,7 +106,7 @@ lane_of(const Entry *entry, EventRow row)
 		return row.nulls[COLUMN_LANE] ? NO_LANE : (uint64) event_row_int64(row, COLUMN_LANE);
 	if (entry->named_partition != ANY_PARTITION)
 		lane = hash_bytes_uint32_extended(entry->named_partition, ~entry->topic->hash);
-	else if (entry->key.data != NULL)
+	else if (entry->key.data != nullptr)
 		lane = hash_bytes_extended((const unsigned char *) entry->key.data, entry->key.length,
 								   entry->topic->hash);
 	else
@@ -119,7 +119,7 @@ window_add(EventRow row, XLogRecPtr fence)
 {
 	Topic *topic = topics_get(event_row_bytes(row, COLUMN_TOPIC));
 	SchemaId *schema_id = row.nulls[COLUMN_AVRO_SCHEMA]
-							  ? NULL
+							  ? nullptr
 							  : schema_ids_get(topic, DatumGetUUIDP(row.values[COLUMN_AVRO_SCHEMA]));
 	Record record;
 	Entry *entry;
@@ -139,7 +139,7 @@ window_add(EventRow row, XLogRecPtr fence)
 	entry->lane = lane_of(entry, row);
 
 	if (entry_source(entry) != SOURCE_LOG)
-		((Located *) hash_search(by_position(), &entry->position, HASH_ENTER, NULL))->entry = entry;
+		((Located *) hash_search(by_position(), &entry->position, HASH_ENTER, nullptr))->entry = entry;
 	dlist_push_tail(&entries[entry_source(entry)], &entry->in_window);
 	charged[entry_source(entry)] += entry->charge;
 	return entry;
@@ -161,9 +161,9 @@ window_remove(Entry *entry)
 		dlist_delete(&entry->in_stage);
 	dlist_delete(&entry->in_window);
 	if (entry_source(entry) != SOURCE_LOG)
-		hash_search(by_position(), &entry->position, HASH_REMOVE, NULL);
+		hash_search(by_position(), &entry->position, HASH_REMOVE, nullptr);
 	window_exempt(entry, true);
-	if (entry->error != NULL)
+	if (entry->error != nullptr)
 		pfree(entry->error);
 	if (entry->is_pooled)
 		pfree(entry);
@@ -175,9 +175,9 @@ window_remove(Entry *entry)
 Entry *
 window_find(int64 position)
 {
-	Located *located = hash_search(by_position(), &position, HASH_FIND, NULL);
+	Located *located = hash_search(by_position(), &position, HASH_FIND, nullptr);
 
-	return located != NULL ? located->entry : NULL;
+	return located != nullptr ? located->entry : nullptr;
 }
 
 /* A copy, in the current memory context. */

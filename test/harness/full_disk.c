@@ -28,8 +28,8 @@ lacks_space(int descriptor, off_t end)
 	bool lacks;
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", descriptor);
-	lacks = switch_file != NULL && access(switch_file, F_OK) == 0 &&
-			readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/data/base/") != NULL &&
+	lacks = switch_file != nullptr && access(switch_file, F_OK) == 0 &&
+			readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/data/base/") != nullptr &&
 			fstat(descriptor, &file) == 0 && end > file.st_size;
 	errno = lacks ? ENOSPC : saved_errno;
 	return lacks;

@@ -22,7 +22,7 @@ outbox_registry_probe(PG_FUNCTION_ARGS)
 	bool nulls[4] = {false};
 	TupleDesc columns;
 
-	if (settings.bootstrap_servers == NULL)
+	if (settings.bootstrap_servers == nullptr)
 		wakeup_open();
 	settings.bootstrap_servers = "";
 	settings.kafka_config_file = TextDatumGetCString(PG_GETARG_DATUM(0));
@@ -43,6 +43,6 @@ outbox_registry_probe(PG_FUNCTION_ARGS)
 	values[1] = Int32GetDatum(request.id);
 	values[2] = CStringGetTextDatum(request.schema.data ? request.schema.data : "");
 	values[3] = CStringGetTextDatum(request.problem);
-	get_call_result_type(fcinfo, NULL, &columns);
+	get_call_result_type(fcinfo, nullptr, &columns);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }
