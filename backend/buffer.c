@@ -19,11 +19,11 @@
 #include "store/catalog.h"
 #include "store/log_writer.h"
 
-#define MEMORY_LIMIT (4 * 1024 * 1024)
-#define READ_SIZE (256 * 1024)
+constexpr int MEMORY_LIMIT = 4 * 1024 * 1024;
+constexpr int READ_SIZE = 256 * 1024;
 
 /* Each tuple follows its length. */
-#define FRAME_HEADER sizeof(uint64)
+constexpr Size FRAME_HEADER = sizeof(uint64);
 #define FRAME_SIZE(tuple_length) ((int) (FRAME_HEADER + MAXALIGN(tuple_length)))
 
 typedef struct Mark

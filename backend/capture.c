@@ -15,7 +15,7 @@
 #include "format/json_datum.h"
 #include "format/topic_name.h"
 
-#define NO_ROW nullptr
+constexpr SourceRow NO_ROW = nullptr;
 
 static const char *const change_names[] = {"insert", "update", "delete"};
 

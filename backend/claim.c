@@ -6,7 +6,7 @@
 #include "store/claims.h"
 #include "store/versions.h"
 
-#define LONGEST_ARGUMENT 1000
+constexpr int LONGEST_ARGUMENT = 1000;
 
 static Datum
 argument(FunctionCallInfo fcinfo, int number, const char *name)

@@ -10,8 +10,8 @@
 #include "backend/database_commands.h"
 #include "store/shared.h"
 
-#define EVICTION_POLL_MS 10
-#define EVICTION_TIMEOUT_MS 5000
+constexpr int EVICTION_POLL_MS = 10;
+constexpr int EVICTION_TIMEOUT_MS = 5000;
 
 static ProcessUtility_hook_type next_hook;
 

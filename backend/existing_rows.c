@@ -12,7 +12,7 @@
 
 #include "backend/existing_rows.h"
 
-#define FETCH_ROWS 100
+constexpr int FETCH_ROWS = 100;
 
 char *
 existing_rows_column_list(List *columns)

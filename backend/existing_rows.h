@@ -18,6 +18,6 @@ extern int64 existing_rows_visit(const RowQuery *query, SourceRowVisitor visit, 
 extern char *existing_rows_column_list(List *columns);
 extern void existing_rows_report(Relation table, int64 count, bool is_done);
 
-#define PROGRESS_ROWS 100000
+constexpr int PROGRESS_ROWS = 100000;
 
 #endif

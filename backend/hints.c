@@ -5,8 +5,8 @@
 
 #include "backend/hints.h"
 
-#define QUALIFIER "outbox."
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz_"
+constexpr char QUALIFIER[] = "outbox.";
+constexpr char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyz_";
 
 static emit_log_hook_type next_hook;
 

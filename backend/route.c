@@ -11,7 +11,7 @@
 #include "backend/route.h"
 #include "format/topic_name.h"
 
-#define DEBEZIUM_KEY "aggregateid"
+constexpr char DEBEZIUM_KEY[] = "aggregateid";
 
 /* The columns that are used where the table has them and the option is left out. */
 static const struct

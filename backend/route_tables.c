@@ -10,7 +10,7 @@
 #include "store/attempt.h"
 #include "store/sql.h"
 
-#define TABLE_VARIABLE "{table}"
+constexpr char TABLE_VARIABLE[] = "{table}";
 
 typedef struct Candidate
 {

@@ -16,8 +16,8 @@
 #include "store/shared.h"
 #include "store/sql.h"
 
-#define LONGEST_PAUSE_MS 20
-#define CHECK_TIMEOUT_MS 5000
+constexpr int LONGEST_PAUSE_MS = 20;
+constexpr int CHECK_TIMEOUT_MS = 5000;
 
 static bool
 wait_until(bool (*holds)(void *), void *argument, TimestampTz deadline)

@@ -6,9 +6,9 @@
 
 #include "format/bytes.h"
 
-#define AVRO_MAX_SCHEMA_BYTES (1024 * 1024)
-#define AVRO_MAX_DEPTH 200						 /* of arrays and objects, in a schema or a value */
-#define AVRO_MAX_VALUE_BYTES (128 * 1024 * 1024) /* encoded or decoded */
+constexpr int AVRO_MAX_SCHEMA_BYTES = 1024 * 1024;
+#define AVRO_MAX_DEPTH 200								/* of arrays and objects, in a schema or a value */
+constexpr int AVRO_MAX_VALUE_BYTES = 128 * 1024 * 1024; /* encoded or decoded */
 
 typedef struct AvroType AvroSchema;
 

@@ -4,8 +4,8 @@
 
 #include "format/avro_decimal.h"
 
-#define GROUP 1000000000
-#define GROUP_DIGITS 9
+constexpr int GROUP = 1000000000;
+constexpr int GROUP_DIGITS = 9;
 
 /* Big-endian, and filled from the end. */
 typedef struct BigInteger
@@ -14,7 +14,7 @@ typedef struct BigInteger
 	int start;
 } BigInteger;
 
-#define END ((int) AVRO_MAX_DECIMAL_BYTES + 1)
+constexpr int END = AVRO_MAX_DECIMAL_BYTES + 1;
 
 static void
 append_digit(BigInteger *number, int digit)

@@ -5,7 +5,7 @@
 #include "format/bytes.h"
 
 #define AVRO_MAX_DECIMAL_DIGITS 1000
-#define AVRO_MAX_DECIMAL_BYTES 416 /* holds that many digits and a sign */
+constexpr int AVRO_MAX_DECIMAL_BYTES = 416; /* holds that many digits and a sign */
 
 /* Returns NULL and the fewest bytes that hold the number, or what is wrong. */
 extern const char *avro_decimal_from_text(Bytes text, int precision, int scale, Bytes *unscaled);

@@ -17,13 +17,13 @@
 #include "format/avro_time.h"
 
 /* A null or an empty record takes no bytes, so what is built is charged to a budget, in bytes of memory. */
-#define BASE_BUDGET (4 * 1024 * 1024)
-#define BUDGET_PER_BYTE 1024
-#define VALUE_COST 32
-#define CONTAINER_COST 256
+constexpr int BASE_BUDGET = 4 * 1024 * 1024;
+constexpr int BUDGET_PER_BYTE = 1024;
+constexpr int VALUE_COST = 32;
+constexpr int CONTAINER_COST = 256;
 
-#define CUT_SHORT "the value ends too early"
-#define TOO_LARGE "the value is too large as JSON"
+constexpr char CUT_SHORT[] = "the value ends too early";
+constexpr char TOO_LARGE[] = "the value is too large as JSON";
 
 typedef struct Decoder
 {

@@ -9,10 +9,10 @@
 #include "format/avro_scalar.h"
 
 /* Unions of similar records, or defaults within defaults, can take exponential time. */
-#define BASE_STEPS 1000000
-#define STEPS_PER_VALUE 1000
-#define LONGEST_SHOWN_KEY 100
-#define SHOWN_BRANCHES 10
+constexpr int BASE_STEPS = 1000000;
+constexpr int STEPS_PER_VALUE = 1000;
+constexpr int LONGEST_SHOWN_KEY = 100;
+constexpr int SHOWN_BRANCHES = 10;
 
 /* One level of a path, from the outside in. */
 typedef struct Step

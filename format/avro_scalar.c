@@ -9,9 +9,9 @@
 #include "format/avro_scalar.h"
 #include "format/avro_time.h"
 
-#define LONGEST_VARINT 10
+constexpr int LONGEST_VARINT = 10;
 #define UUID_PATTERN "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
-#define OUT_OF_RANGE "is out of range"
+constexpr char OUT_OF_RANGE[] = "is out of range";
 
 const char avro_wrong_kind[] = "is of the wrong kind";
 

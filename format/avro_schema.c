@@ -10,10 +10,10 @@
 #include "format/json_text.h"
 
 #define MAX_NAME_LENGTH 511
-#define MAX_TYPES 20000
+constexpr int MAX_TYPES = 20000;
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define DIGITS "0123456789"
-#define ANY_SIZE (-1)
+constexpr int ANY_SIZE = -1;
 
 typedef struct Definition
 {

@@ -5,8 +5,8 @@
 
 #include "format/avro_time.h"
 
-#define LONGEST_TEXT 63
-#define LAST_SHOWN_YEAR 9999
+constexpr int LONGEST_TEXT = 63;
+constexpr int LAST_SHOWN_YEAR = 9999;
 
 static int64
 ticks_per_second(const AvroType *type)

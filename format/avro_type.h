@@ -5,7 +5,7 @@
 #include "format/avro.h"
 #include "format/avro_input.h"
 
-#define AVRO_DURATION_SIZE 12
+constexpr int AVRO_DURATION_SIZE = 12;
 
 typedef enum AvroKind
 {

@@ -13,7 +13,7 @@ typedef struct Bytes
 	int length;
 } Bytes;
 
-#define NO_BYTES ((Bytes) {nullptr, 0})
+constexpr Bytes NO_BYTES = {};
 
 static inline Bytes
 bytes_of_string(const char *string)

@@ -12,8 +12,8 @@
 #include "format/record.h"
 
 /* With a UUID, an index entry then has 40 bytes and no padding. */
-#define SCOPE_HASH_LENGTH 14
-#define LONGEST_PLAIN_ID 128
+constexpr int SCOPE_HASH_LENGTH = 14;
+constexpr int LONGEST_PLAIN_ID = 128;
 
 typedef enum IdForm
 {

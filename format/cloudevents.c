@@ -6,8 +6,8 @@
 
 #include "format/cloudevents.h"
 
-#define ATTRIBUTE_PREFIX "ce_"
-#define CONTENT_TYPE "content-type"
+constexpr char ATTRIBUTE_PREFIX[] = "ce_";
+constexpr char CONTENT_TYPE[] = "content-type";
 
 static Bytes
 rfc3339(TimestampTz time)

@@ -4,7 +4,7 @@
 
 #include "format/record.h"
 
-#define CLOUDEVENTS_HEADERS 10
+constexpr int CLOUDEVENTS_HEADERS = 10;
 
 extern void cloudevents_add_headers(const Event *event, Bytes id, Record *record);
 extern void cloudevents_structure(const Event *event, Record *record);

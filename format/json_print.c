@@ -8,13 +8,13 @@
 #define EACH_BYTE(value) (UINT64CONST(0x0101010101010101) * (value))
 
 /* The short form of a stored numeric, which pg_upgrade keeps from changing: a header, then groups. */
-#define NUMERIC_FORM_BITS 0xC000
-#define NUMERIC_SHORT_FORM 0x8000
-#define NUMERIC_NEGATIVE 0x2000
+constexpr int NUMERIC_FORM_BITS = 0xC000;
+constexpr int NUMERIC_SHORT_FORM = 0x8000;
+constexpr int NUMERIC_NEGATIVE = 0x2000;
 #define NUMERIC_SCALE(header) (((header) >> 7) & 0x3F)
 #define NUMERIC_WEIGHT(header) ((0x3F & (header)) - (0x40 & (header)))
-#define GROUP_DIGITS 4
-#define LONGEST_SHORT_NUMERIC (2 + GROUP_DIGITS * (64 + 16))
+constexpr int GROUP_DIGITS = 4;
+constexpr int LONGEST_SHORT_NUMERIC = 2 + GROUP_DIGITS * (64 + 16);
 
 static inline bool
 needs_escape(unsigned char c)

@@ -8,12 +8,12 @@
 
 #include "format/json_read.h"
 
-#define DEEPEST 64
-#define LONGEST_NUMBER 100
-#define MOST_EXPONENT_DIGITS 3
-#define MOST_INT64_DIGITS 18
+constexpr int DEEPEST = 64;
+constexpr int LONGEST_NUMBER = 100;
+constexpr int MOST_EXPONENT_DIGITS = 3;
+constexpr int MOST_INT64_DIGITS = 18;
 /* Keeps an array of single digits within what the server allocates at once, and within jsonb. */
-#define LONGEST_TEXT (8 * 1024 * 1024)
+constexpr int LONGEST_TEXT = 8 * 1024 * 1024;
 #define EACH_BYTE(byte) (UINT64CONST(0x0101010101010101) * (byte))
 
 typedef struct Reader

@@ -4,13 +4,13 @@
 
 #include "format/json_text.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+constexpr char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
 
 /* A disguised character is this one, and then its code point in hexadecimal. */
-#define DISGUISE 1
-#define DISGUISE_DIGITS 6
-#define ESCAPE_LENGTH 6
-#define REPLACEMENT_CHARACTER 0xFFFD
+constexpr int DISGUISE = 1;
+constexpr int DISGUISE_DIGITS = 6;
+constexpr int ESCAPE_LENGTH = 6;
+constexpr int REPLACEMENT_CHARACTER = 0xFFFD;
 
 Bytes
 json_text_without_mark(Bytes text)

@@ -9,8 +9,8 @@
 #include "format/message.h"
 
 /* A longer array could exceed what the server allocates at once. */
-#define LARGEST_PAYLOAD (30 * 1024 * 1024)
-#define STRUCTURED_TYPE "application/cloudevents+json"
+constexpr int LARGEST_PAYLOAD = 30 * 1024 * 1024;
+constexpr char STRUCTURED_TYPE[] = "application/cloudevents+json";
 
 /* As text, with room for more. */
 typedef struct Headers

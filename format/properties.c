@@ -7,10 +7,10 @@
 
 #include "format/properties.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define BLANKS " \t\f"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-#define LONGEST_SHOWN_PATH 120
+constexpr char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+constexpr char BLANKS[] = " \t\f";
+constexpr char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+constexpr int LONGEST_SHOWN_PATH = 120;
 
 typedef struct Lines
 {

@@ -6,7 +6,7 @@
 #include "format/cloudevents.h"
 #include "format/record.h"
 
-#define OWN_HEADERS 4
+constexpr int OWN_HEADERS = 4;
 
 static void
 format_uuid(const pg_uuid_t *id, char *text)

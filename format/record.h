@@ -8,9 +8,9 @@
 
 #include "format/value.h"
 
-#define UUID_TEXT_LENGTH 36
-#define SCHEMA_PREFIX_LENGTH 5
-#define INLINE_HEADERS 8
+constexpr int UUID_TEXT_LENGTH = 36;
+constexpr int SCHEMA_PREFIX_LENGTH = 5;
+constexpr int INLINE_HEADERS = 8;
 
 /* Stored in outbox.log.envelope, where NULL also means plain. */
 typedef enum Envelope

@@ -6,7 +6,7 @@
 
 #include "format/bytes.h"
 
-#define MAX_TOPIC_LENGTH 249
+constexpr int MAX_TOPIC_LENGTH = 249;
 
 extern void topic_name_check(Bytes name);
 extern void topic_name_check_pattern(Bytes pattern);

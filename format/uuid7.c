@@ -2,8 +2,8 @@
 
 #include "format/uuid7.h"
 
-#define TIME_BYTES 6
-#define RANDOM_BYTES (UUID_LEN - TIME_BYTES)
+constexpr int TIME_BYTES = 6;
+constexpr int RANDOM_BYTES = UUID_LEN - TIME_BYTES;
 
 /* One call to the system's generator costs more than the rest of an emit, so it serves many. */
 static const unsigned char *

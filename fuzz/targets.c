@@ -9,7 +9,7 @@
 #include "format/properties.h"
 #include "fuzz/targets.h"
 
-#define EVERY_TYPE "seeds/avro_schema/every_type.avsc"
+constexpr char EVERY_TYPE[] = "seeds/avro_schema/every_type.avsc";
 
 static AvroSchema *every_type;
 

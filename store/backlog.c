@@ -10,7 +10,7 @@
 #include "store/backlog.h"
 #include "store/log_reader.h"
 
-#define ROWS_PER_COUNT 10000
+constexpr int ROWS_PER_COUNT = 10000;
 
 /* The tally, if it still describes the rows after these cursors; otherwise an empty one. */
 static Tally

@@ -16,7 +16,7 @@
 #include "store/keyed_table.h"
 
 /* A needless search costs about a quarter of what a row that is taken back does. */
-#define SEARCHES_AFTER_DUPLICATE 4
+constexpr int SEARCHES_AFTER_DUPLICATE = 4;
 
 struct Claims
 {

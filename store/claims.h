@@ -4,8 +4,8 @@
 
 #include "format/claim_key.h"
 
-#define CLAIMS_MOST_AT_ONCE 64
-#define NO_CLAIM_KEY ((Datum) 0)
+constexpr int CLAIMS_MOST_AT_ONCE = 64;
+constexpr Datum NO_CLAIM_KEY = 0;
 
 typedef struct Claims Claims;
 

@@ -9,8 +9,8 @@
 #include "store/context.h"
 #include "store/settings.h"
 
-#define CORRELATION_ID "outbox.correlation_id"
-#define TRACEPARENT "outbox.traceparent"
+constexpr char CORRELATION_ID[] = "outbox.correlation_id";
+constexpr char TRACEPARENT[] = "outbox.traceparent";
 
 static char *correlation_id;
 static char *traceparent;

@@ -7,9 +7,9 @@
 
 #include "format/record.h"
 
-#define RING_SEGMENTS 4
-#define SEGMENT_LOOSE (-1)
-#define SEGMENT_PARKED (-2)
+constexpr int RING_SEGMENTS = 4;
+constexpr int SEGMENT_LOOSE = -1;
+constexpr int SEGMENT_PARKED = -2;
 
 /* In the order of sql/10_storage.sql. */
 typedef enum Column

@@ -5,7 +5,7 @@
 #include "store/cursors.h"
 #include "store/row_scan.h"
 
-#define LOG_STREAMS (RING_SEGMENTS - SEGMENT_LOOSE)
+constexpr int LOG_STREAMS = RING_SEGMENTS - SEGMENT_LOOSE;
 
 typedef struct LogReader
 {

@@ -11,6 +11,6 @@ extern LogWriter *log_writer_open(int64 count, bool preparing);
 extern void log_writer_append(LogWriter *writer, HeapTupleData *tuples, int count);
 extern void log_writer_close(LogWriter *writer);
 
-#define LOG_WRITER_BATCH 256
+constexpr int LOG_WRITER_BATCH = 256;
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "store/settings.h"
 
-#define SECONDS_PER_DAY (24 * 60 * 60)
+constexpr int SECONDS_PER_DAY = 24 * 60 * 60;
 
 Settings settings;
 

@@ -2,7 +2,7 @@
 #ifndef OUTBOX_SETTINGS_H
 #define OUTBOX_SETTINGS_H
 
-#define LARGEST_EVENT_SIZE (64 * 1024 * 1024)
+constexpr int LARGEST_EVENT_SIZE = 64 * 1024 * 1024;
 
 typedef enum Delivery
 {

@@ -13,7 +13,7 @@
 #include "storage/spin.h"
 
 #define MAX_DATABASES 1024
-#define ERROR_TEXT_SIZE 400
+constexpr int ERROR_TEXT_SIZE = 400;
 
 typedef enum RelayState
 {

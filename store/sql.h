@@ -4,7 +4,7 @@
 
 #include "executor/spi.h"
 
-#define SQL_MAX_ARGUMENTS 9
+constexpr int SQL_MAX_ARGUMENTS = 9;
 
 typedef struct SqlQuery
 {
@@ -23,6 +23,6 @@ extern NullableDatum sql_value(const SqlQuery *query, const NullableDatum *argum
 extern NullableDatum sql_run(const char *text);
 
 #define SQL_ARGUMENT(datum) ((NullableDatum) {(datum), false})
-#define SQL_NULL ((NullableDatum) {0, true})
+constexpr NullableDatum SQL_NULL = {.isnull = true};
 
 #endif

@@ -16,7 +16,7 @@
 #include "store/shared.h"
 #include "store/tickets.h"
 
-#define TICKETS_PER_MICROSECOND 256
+constexpr int TICKETS_PER_MICROSECOND = 256;
 
 static bool floor_advertised;
 

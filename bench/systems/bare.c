@@ -15,8 +15,8 @@
 #include "producer.h"
 
 /* The place of the time in a value; see events.py. */
-#define MADE_AT_OFFSET 23
-#define MADE_AT_DIGITS 16
+constexpr int MADE_AT_OFFSET = 23;
+constexpr int MADE_AT_DIGITS = 16;
 
 typedef struct Record
 {

@@ -23,15 +23,15 @@
 #include "store/sql.h"
 
 /* Handlers keep their locks until the commit. */
-#define LONGEST_BATCH_MS 50
+constexpr int LONGEST_BATCH_MS = 50;
 /* Beyond both, a commit is a small cost, while a row that each call updates gets slower with each. */
-#define ENOUGH_ARRIVALS 1000
-#define ENOUGH_MS 15
+constexpr int ENOUGH_ARRIVALS = 1000;
+constexpr int ENOUGH_MS = 15;
 /* Leaves handlers half of the subtransactions that a snapshot lists. */
-#define MOST_RUNS (PGPROC_MAX_CACHED_SUBXIDS / 2)
+constexpr int MOST_RUNS = PGPROC_MAX_CACHED_SUBXIDS / 2;
 /* Enough for most chunks, which then allocate nothing. */
-#define CHUNK_MEMORY ((Size) 256 * 1024)
-#define DELAY_WHILE_STUCK_MS 100
+constexpr Size CHUNK_MEMORY = 256 * 1024;
+constexpr int DELAY_WHILE_STUCK_MS = 100;
 
 typedef struct Batch
 {

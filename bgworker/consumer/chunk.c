@@ -7,7 +7,7 @@
 #include "store/attempt.h"
 
 /* So that it stays in the processor's cache. */
-#define MOST_BYTES (64 * 1024)
+constexpr int MOST_BYTES = 64 * 1024;
 
 typedef struct Reading
 {

@@ -5,7 +5,7 @@
 #include "bgworker/consumer/subscription.h"
 #include "store/claims.h"
 
-#define CHUNK_MOST_ARRIVALS CLAIMS_MOST_AT_ONCE
+constexpr int CHUNK_MOST_ARRIVALS = CLAIMS_MOST_AT_ONCE;
 
 /* It points into the current memory context. */
 typedef struct Chunk

@@ -17,9 +17,9 @@
 #include "bgworker/process/report.h"
 #include "bgworker/process/wakeup.h"
 
-#define TURN_MS 1000
+constexpr int TURN_MS = 1000;
 /* A turn is of no use before the clients have connected, which can take this long. */
-#define LONGEST_TURN_MS 5000
+constexpr int LONGEST_TURN_MS = 5000;
 
 extern PGDLLEXPORT void outbox_consumer_main(Datum argument);
 

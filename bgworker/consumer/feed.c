@@ -12,10 +12,10 @@
 #include "bgworker/process/wakeup.h"
 #include "store/sql.h"
 
-#define MOST_BYTES (8 * 1024 * 1024)
-#define SURVEY_SPACING_MS 2000
-#define REOPEN_DELAY_MS 1000
-#define UNIX_EPOCH_MS ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * SECS_PER_DAY * 1000)
+constexpr int MOST_BYTES = 8 * 1024 * 1024;
+constexpr int SURVEY_SPACING_MS = 2000;
+constexpr int REOPEN_DELAY_MS = 1000;
+constexpr int64 UNIX_EPOCH_MS = (int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * SECS_PER_DAY * 1000;
 
 typedef struct FeedTopic
 {

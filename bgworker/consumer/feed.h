@@ -10,7 +10,7 @@
 #include "bgworker/consumer/arrival.h"
 #include "bgworker/consumer/places.h"
 
-#define FEED_MOST_ARRIVALS 10000
+constexpr int FEED_MOST_ARRIVALS = 10000;
 
 typedef struct Feed Feed;
 

@@ -11,9 +11,9 @@
 #include "bgworker/consumer/held.h"
 #include "store/sql.h"
 
-#define LONGEST_ERROR 2000
+constexpr int LONGEST_ERROR = 2000;
 /* A row can be many times as large as its record. */
-#define MOST_BYTES_TO_STORE (1024 * 1024)
+constexpr int MOST_BYTES_TO_STORE = 1024 * 1024;
 
 /* Of outbox._due_held(). */
 typedef enum DueColumn

@@ -7,9 +7,9 @@
 #include "bgworker/consumer/mirror.h"
 #include "bgworker/kafka/health.h"
 
-#define SPACING_MS 500
+constexpr int SPACING_MS = 500;
 /* Mends a refused commit, and keeps Kafka from forgetting a silent group. */
-#define LONGEST_SPACING_MS 10000
+constexpr int LONGEST_SPACING_MS = 10000;
 
 typedef struct Commit
 {

@@ -9,7 +9,7 @@
 #include "bgworker/process/report.h"
 #include "store/sql.h"
 
-#define SAVED_COLUMNS 5
+constexpr int SAVED_COLUMNS = 5;
 
 static bool
 is_at(const Place *place, const char *topic, int32 partition)

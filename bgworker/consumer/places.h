@@ -7,8 +7,8 @@
 #include "store/shared.h"
 
 /* The partition of a place that stands for its topic as a whole. */
-#define WHOLE_TOPIC (-1)
-#define UNKNOWN_OFFSET (-1)
+constexpr int WHOLE_TOPIC = -1;
+constexpr int UNKNOWN_OFFSET = -1;
 
 typedef struct Place
 {

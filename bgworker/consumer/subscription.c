@@ -7,7 +7,7 @@
 #include "store/shared.h"
 #include "store/sql.h"
 
-#define REREAD_SPACING_MS 1000
+constexpr int REREAD_SPACING_MS = 1000;
 
 /* Of outbox._to_serve. */
 typedef enum SubscriptionColumn

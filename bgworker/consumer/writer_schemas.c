@@ -9,9 +9,9 @@
 #include "format/avro.h"
 #include "store/settings.h"
 
-#define MOST_BYTES (32 * 1024 * 1024)
-#define MOST_SCHEMAS 1000
-#define RETRY_DELAY_MS 500
+constexpr int MOST_BYTES = 32 * 1024 * 1024;
+constexpr int MOST_SCHEMAS = 1000;
+constexpr int RETRY_DELAY_MS = 500;
 
 typedef struct WriterSchema
 {

@@ -7,7 +7,7 @@
 
 #include "bgworker/relay/topics.h"
 
-#define TOKEN_LENGTH 32
+constexpr int TOKEN_LENGTH = 32;
 
 typedef struct Intent
 {

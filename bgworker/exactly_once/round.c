@@ -9,13 +9,13 @@
 #include "bgworker/relay/review.h"
 #include "store/settings.h"
 
-#define LONGEST_ROUND_MS 100
-#define LARGEST_ROUND_BYTES (INT64CONST(14) * 1024 * 1024)
-#define CLEAR_AFTER_MS 1000
-#define TRANSACTIONAL_IDS 16
-#define MOST_RESUMPTIONS 4
-#define PROBE_TURN_MS 3000
-#define PROBE_HANDOVER_MS 100
+constexpr int LONGEST_ROUND_MS = 100;
+constexpr int64 LARGEST_ROUND_BYTES = 14 * 1024 * 1024;
+constexpr int CLEAR_AFTER_MS = 1000;
+constexpr int TRANSACTIONAL_IDS = 16;
+constexpr int MOST_RESUMPTIONS = 4;
+constexpr int PROBE_TURN_MS = 3000;
+constexpr int PROBE_HANDOVER_MS = 100;
 
 typedef enum Phase
 {

@@ -3,9 +3,9 @@
 #include "bgworker/exactly_once/round_job.h"
 #include "bgworker/process/wakeup.h"
 
-#define JOB_TIMEOUT_MS 3000
-#define LONG_TIMEOUT_MS 10000
-#define STUCK_AFTER_MS (LONG_TIMEOUT_MS + 1000)
+constexpr int JOB_TIMEOUT_MS = 3000;
+constexpr int LONG_TIMEOUT_MS = 10000;
+constexpr int STUCK_AFTER_MS = LONG_TIMEOUT_MS + 1000;
 
 static bool
 succeeds(RoundJob *job, rd_kafka_error_t *error)

@@ -4,11 +4,11 @@
 #include "bgworker/kafka/health.h"
 #include "bgworker/process/report.h"
 
-#define FAILURES_WORTH_REPORTING 3
-#define DELAY_WHILE_FAILING_MS 1000
+constexpr int FAILURES_WORTH_REPORTING = 3;
+constexpr int DELAY_WHILE_FAILING_MS = 1000;
 /* One alone can be a late request of our own. */
-#define FENCINGS_THAT_PROVE_A_RIVAL 3
-#define FENCINGS_COUNT_FOR_MS 60000
+constexpr int FENCINGS_THAT_PROVE_A_RIVAL = 3;
+constexpr int FENCINGS_COUNT_FOR_MS = 60000;
 
 static int failures;
 static int fencings;

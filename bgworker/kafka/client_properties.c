@@ -6,16 +6,17 @@
 #include "bgworker/kafka/oauth_token.h"
 #include "format/properties.h"
 
-#define VALUE_SIZE 64
-#define LARGEST_INT "2147483647"
+constexpr int VALUE_SIZE = 64;
+constexpr char LARGEST_INT[] = "2147483647";
 
-#define NEVER_LOST "the relay waits for all replicas and retries without end, so that no event is lost"
-#define IN_ORDER "the relay sets it to keep events in order"
-#define AS_JAVA "keys are placed as the Java client places them"
-#define OWN_WINDOW "the relay bounds its own memory"
-#define OWN_USE "the relay depends on its own value"
-#define RUNS_CODE "it would run other code inside the database server"
-#define KERBEROS "Kerberos takes its keytab from KRB5_CLIENT_KTNAME in the server's environment"
+constexpr char NEVER_LOST[] =
+	"the relay waits for all replicas and retries without end, so that no event is lost";
+constexpr char IN_ORDER[] = "the relay sets it to keep events in order";
+constexpr char AS_JAVA[] = "keys are placed as the Java client places them";
+constexpr char OWN_WINDOW[] = "the relay bounds its own memory";
+constexpr char OWN_USE[] = "the relay depends on its own value";
+constexpr char RUNS_CODE[] = "it would run other code inside the database server";
+constexpr char KERBEROS[] = "Kerberos takes its keytab from KRB5_CLIENT_KTNAME in the server's environment";
 
 typedef struct Pair
 {

@@ -11,8 +11,8 @@
 #include "bgworker/kafka/small_file.h"
 #include "format/properties.h"
 
-#define JKS_MAGIC "\xFE\xED\xFE\xED"
-#define FIRST_WITH_CORRECT_SCRAM 0x020601ff
+constexpr char JKS_MAGIC[] = "\xFE\xED\xFE\xED";
+constexpr int FIRST_WITH_CORRECT_SCRAM = 0x020601ff;
 
 static const char *const secrets[] = {"*password", "*passphrase", "*secret", "*key.pem",
 									  "sasl.oauthbearer.config"};

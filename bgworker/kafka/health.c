@@ -6,14 +6,14 @@
 #include "bgworker/process/process.h"
 #include "bgworker/process/report.h"
 
-#define PING_SPACING_MS 250
-#define LONGEST_PING_SPACING_MS 2000
-#define RECHECK_MS 10
-#define IDLE_PING_MS 60000
-#define REBUILD_AFTER_MS 30000
+constexpr int PING_SPACING_MS = 250;
+constexpr int LONGEST_PING_SPACING_MS = 2000;
+constexpr int RECHECK_MS = 10;
+constexpr int IDLE_PING_MS = 60000;
+constexpr int REBUILD_AFTER_MS = 30000;
 /* librdkafka repeats an error only every 30 seconds. */
-#define LOGIN_ERROR_LASTS_MS 35000
-#define DENIAL_LASTS_MS 5000
+constexpr int LOGIN_ERROR_LASTS_MS = 35000;
+constexpr int DENIAL_LASTS_MS = 5000;
 
 static Lookup ping;
 static bool doubted = true;

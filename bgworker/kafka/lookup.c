@@ -3,7 +3,7 @@
 #include "bgworker/kafka/lookup.h"
 #include "bgworker/process/wakeup.h"
 
-#define LOOKUP_TIMEOUT_MS 2000
+constexpr int LOOKUP_TIMEOUT_MS = 2000;
 
 static void
 ask(Lookup *lookup, rd_kafka_topic_t *topic)

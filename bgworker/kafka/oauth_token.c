@@ -10,9 +10,9 @@
  * librdkafka uses the lifetime only to time its next request for a token, and the broker judges the
  * real expiry. A short one makes a replaced file count within seconds.
  */
-#define LIFETIME_SECONDS 5
+constexpr int LIFETIME_SECONDS = 5;
 
-#define WHITESPACE " \t\r\n"
+constexpr char WHITESPACE[] = " \t\r\n";
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define TOKEN_CHARACTERS LETTERS "0123456789-._~+/=" /* RFC 6750's b64token */
 

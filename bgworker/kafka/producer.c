@@ -9,10 +9,10 @@
 #include "bgworker/process/wakeup.h"
 
 /* Records that a retired producer still delivers meanwhile need not be sent twice. */
-#define RETIREMENT_MS 1000
-#define PURGE_SPACING_MS 5
-#define FIRST_REBUILD_DELAY_MS 25
-#define LONGEST_REBUILD_DELAY_MS 2000
+constexpr int RETIREMENT_MS = 1000;
+constexpr int PURGE_SPACING_MS = 5;
+constexpr int FIRST_REBUILD_DELAY_MS = 25;
+constexpr int LONGEST_REBUILD_DELAY_MS = 2000;
 
 typedef struct Seat
 {

@@ -18,7 +18,7 @@
 #error "outbox needs librdkafka 2.0.2 or later"
 #endif
 
-#define TRANSACTIONAL_ID_SIZE 64
+constexpr int TRANSACTIONAL_ID_SIZE = 64;
 #define TRANSACTION_TIMEOUT_MS 15000
 
 typedef enum ProducerRole

@@ -6,7 +6,7 @@
 
 #include "bgworker/kafka/small_file.h"
 
-#define LARGEST_FILE ((off_t) 1024 * 1024)
+constexpr off_t LARGEST_FILE = 1024 * 1024;
 
 static const char *
 read_all(int file, StringInfo contents)

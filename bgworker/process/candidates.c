@@ -14,10 +14,10 @@
 
 #include "bgworker/process/candidates.h"
 
-#define RESTART_DELAY_MS 1000
+constexpr int RESTART_DELAY_MS = 1000;
 /* In case a visitor was terminated before it found the extension. */
-#define LOOK_AGAIN_MS (10 * 60 * 1000)
-#define INVALID_DATABASE_LIMIT (-2)
+constexpr int LOOK_AGAIN_MS = 10 * 60 * 1000;
+constexpr int INVALID_DATABASE_LIMIT = -2;
 
 List *candidates;
 

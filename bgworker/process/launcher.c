@@ -13,7 +13,7 @@
 #include "store/settings.h"
 #include "store/shared.h"
 
-#define NAP_MS 1000
+constexpr int NAP_MS = 1000;
 
 /* How the workers of one kind fare in a round of assignments. */
 typedef struct Slots

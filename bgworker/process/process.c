@@ -9,7 +9,7 @@
 #include "bgworker/process/process.h"
 #include "bgworker/process/timer.h"
 
-#define STATISTICS_SPACING_MS 1000
+constexpr int STATISTICS_SPACING_MS = 1000;
 
 static bool keep_report;
 

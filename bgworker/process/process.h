@@ -4,8 +4,8 @@
 
 #include "store/shared.h"
 
-#define PROCESS_RELAY "outbox relay"
-#define PROCESS_CONSUMER "outbox consumer"
+constexpr char PROCESS_RELAY[] = "outbox relay";
+constexpr char PROCESS_CONSUMER[] = "outbox consumer";
 
 extern const char *process_name(void);
 extern WorkerKind process_kind(void);

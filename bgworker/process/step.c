@@ -8,8 +8,8 @@
 #include "bgworker/process/step.h"
 #include "store/catalog.h"
 
-#define DELAY_AFTER_LOCK_MS 20
-#define DELAY_AFTER_ERROR_MS 1000
+constexpr int DELAY_AFTER_LOCK_MS = 20;
+constexpr int DELAY_AFTER_ERROR_MS = 1000;
 
 static bool installation_is_gone;
 static const Step *failing;

@@ -4,9 +4,9 @@
 
 #include "bgworker/process/timer.h"
 
-#define LONGEST_WAIT_MS 1000
+constexpr int LONGEST_WAIT_MS = 1000;
 /* So that 0 lies in the distant past even just after the machine has started. */
-#define EPOCH_MS (INT64CONST(1) << 40)
+constexpr Millis EPOCH_MS = INT64CONST(1) << 40;
 
 Millis timer_now;
 

@@ -4,7 +4,7 @@
 
 typedef int64 Millis;
 
-#define NEVER PG_INT64_MAX
+constexpr Millis NEVER = PG_INT64_MAX;
 
 /* As of the last timer_tick(). */
 extern Millis timer_now;

@@ -6,7 +6,7 @@
 #include "bgworker/registry/client_registry.h"
 #include "format/properties.h"
 
-#define LOGIN_PREFIX "basic.auth."
+constexpr char LOGIN_PREFIX[] = "basic.auth.";
 
 static MemoryContext context;
 static List *current;

@@ -12,18 +12,18 @@
 #include "format/json_text.h"
 
 /* Room for the largest schema, with its escapes. */
-#define LARGEST_ANSWER (4 * AVRO_MAX_SCHEMA_BYTES)
+constexpr int LARGEST_ANSWER = 4 * AVRO_MAX_SCHEMA_BYTES;
 #define MEDIA_TYPE "application/vnd.schemaregistry.v1+json"
 
-#define HTTP_OK 200
-#define HTTP_BAD_REQUEST 400
-#define HTTP_UNAUTHORIZED 401
-#define HTTP_FORBIDDEN 403
-#define HTTP_NOT_FOUND 404
-#define HTTP_CONFLICT 409
-#define HTTP_TOO_LARGE 413
-#define HTTP_UNPROCESSABLE 422
-#define SCHEMA_NOT_FOUND 40403
+constexpr int HTTP_OK = 200;
+constexpr int HTTP_BAD_REQUEST = 400;
+constexpr int HTTP_UNAUTHORIZED = 401;
+constexpr int HTTP_FORBIDDEN = 403;
+constexpr int HTTP_NOT_FOUND = 404;
+constexpr int HTTP_CONFLICT = 409;
+constexpr int HTTP_TOO_LARGE = 413;
+constexpr int HTTP_UNPROCESSABLE = 422;
+constexpr int SCHEMA_NOT_FOUND = 40403;
 
 /* The thread owns it until done is set. It lives in a memory context of its own. */
 typedef struct RegistryCall

@@ -4,9 +4,9 @@
 #include "bgworker/registry/registry_connection.h"
 #include "format/properties.h"
 
-#define CONNECT_TIMEOUT_MS 5000L
-#define DEFAULT_TIMEOUT_MS 10000L
-#define LONGEST_TIMEOUT_MS 600000L
+constexpr long CONNECT_TIMEOUT_MS = 5000;
+constexpr long DEFAULT_TIMEOUT_MS = 10000;
+constexpr long LONGEST_TIMEOUT_MS = 600000;
 #define LOGIN "basic.auth.user.info"
 #define TIMEOUT "request.timeout.ms"
 

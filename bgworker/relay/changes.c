@@ -10,7 +10,7 @@
 #include "store/shared.h"
 #include "store/sql.h"
 
-#define RETRY_LOCKED_MS 1000
+constexpr int RETRY_LOCKED_MS = 1000;
 
 static void prepare(void);
 static void reread(void);

@@ -14,7 +14,7 @@
 #include "bgworker/relay/review.h"
 
 /* Well within the time for which brokers remember a producer. */
-#define WARM_FOR_MS 60000
+constexpr int WARM_FOR_MS = 60000;
 
 static XLogRecPtr confirmed;
 

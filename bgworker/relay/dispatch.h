@@ -4,7 +4,7 @@
 
 #include "bgworker/relay/window.h"
 
-#define LARGEST_GROUP 256
+constexpr int LARGEST_GROUP = 256;
 
 extern void dispatch_queues(void);
 

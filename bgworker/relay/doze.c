@@ -4,9 +4,9 @@
 #include "bgworker/relay/doze.h"
 #include "store/shared.h"
 
-#define BUSY_COMMITS_PER_MS 2
-#define SAMPLE_MS 50
-#define NAP_MS 5
+constexpr int BUSY_COMMITS_PER_MS = 2;
+constexpr int SAMPLE_MS = 50;
+constexpr int NAP_MS = 5;
 
 static bool
 commits_are_frequent(Database *database)

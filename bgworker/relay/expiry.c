@@ -5,7 +5,7 @@
 #include "bgworker/relay/housekeeping.h"
 #include "store/sql.h"
 
-#define STEP_SPACING_MS 10
+constexpr int STEP_SPACING_MS = 10;
 
 static void expire(void);
 

@@ -9,7 +9,7 @@
 #include "bgworker/process/timer.h"
 #include "bgworker/relay/fence.h"
 
-#define LONGEST_POLL_MS 50
+constexpr int LONGEST_POLL_MS = 50;
 
 static XLogRecPtr required;
 static XLogRecPtr confirmed;

@@ -14,12 +14,12 @@
 #include "store/sql.h"
 #include "store/tickets.h"
 
-#define TURNS_PER_RETENTION 16
-#define LONGEST_INTERVAL_MS 60000
-#define COUNT_SPACING_MS 250
-#define EVENTS_WORTH_STORING 10000
-#define FIRST_BACKLOG_WARNING 10000
-#define REMEMBERED_TOPICS 10000
+constexpr int TURNS_PER_RETENTION = 16;
+constexpr int LONGEST_INTERVAL_MS = 60000;
+constexpr int COUNT_SPACING_MS = 250;
+constexpr int EVENTS_WORTH_STORING = 10000;
+constexpr int FIRST_BACKLOG_WARNING = 10000;
+constexpr int REMEMBERED_TOPICS = 10000;
 
 static void turn_ring(void);
 static void extend_tally(void);

@@ -16,12 +16,12 @@
 #include "store/tickets.h"
 
 /* So that sending starts while more is being read. */
-#define EVENTS_PER_STEP 1000
-#define ROWS_PER_STEP 50000
+constexpr int EVENTS_PER_STEP = 1000;
+constexpr int ROWS_PER_STEP = 50000;
 /* Rows can also arrive unannounced, as by a restore. */
-#define UNPROMPTED_READ_MS 1000
+constexpr int UNPROMPTED_READ_MS = 1000;
 
-#define GIVE_WAY_MS 500
+constexpr int GIVE_WAY_MS = 500;
 
 static void read_rows(void);
 

@@ -10,7 +10,7 @@
 
 #include "bgworker/relay/lanes.h"
 
-#define REMEMBERED_LANES 65536
+constexpr int REMEMBERED_LANES = 65536;
 
 typedef struct Lane
 {

@@ -5,10 +5,10 @@
 #include "bgworker/relay/metadata.h"
 #include "bgworker/relay/routing.h"
 
-#define CONCURRENT_LOOKUPS 8
-#define LOOKUP_SPACING_MS 50
+constexpr int CONCURRENT_LOOKUPS = 8;
+constexpr int LOOKUP_SPACING_MS = 50;
 /* A broker that creates topics on demand first says that they do not exist. */
-#define CREATION_GRACE_MS 1000
+constexpr int CREATION_GRACE_MS = 1000;
 
 typedef struct TopicLookup
 {

@@ -4,7 +4,7 @@
 
 #include "bgworker/relay/topics.h"
 
-#define METADATA_LASTS_MS 30000
+constexpr int METADATA_LASTS_MS = 30000;
 
 extern void metadata_want(Topic *topic);
 extern void metadata_tend(void);

@@ -4,7 +4,7 @@
 #include "bgworker/relay/priming.h"
 
 /* The first can be lost with its connection, and the second answered on it. */
-#define LOOKUPS_PER_CLIENT 3
+constexpr int LOOKUPS_PER_CLIENT = 3;
 
 typedef struct Primer
 {

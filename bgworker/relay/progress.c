@@ -9,7 +9,7 @@
 #include "bgworker/relay/progress.h"
 #include "store/sql.h"
 
-#define SAVE_SPACING_MS 1000
+constexpr int SAVE_SPACING_MS = 1000;
 
 static void store_cursor(void);
 

@@ -26,10 +26,10 @@
 #include "bgworker/relay/unpark.h"
 #include "store/settings.h"
 
-#define WIND_DOWN_MS 2000
-#define LEAVE_WITHIN_MS 3000
-#define TURN_MS 2000
-#define REVISIT_WHILE_DOWN_MS 5000
+constexpr int WIND_DOWN_MS = 2000;
+constexpr int LEAVE_WITHIN_MS = 3000;
+constexpr int TURN_MS = 2000;
+constexpr int REVISIT_WHILE_DOWN_MS = 5000;
 
 typedef struct Relay
 {

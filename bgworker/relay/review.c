@@ -11,8 +11,8 @@
 #include "bgworker/relay/stall.h"
 
 /* Each refusal costs a fast producer, so this also bounds how often one is built. */
-#define CAREFUL_FOR_MS 1000
-#define BATCH_LIMIT_LASTS_MS (INT64CONST(10) * 60 * 1000)
+constexpr int CAREFUL_FOR_MS = 1000;
+constexpr Millis BATCH_LIMIT_LASTS_MS = 10 * 60 * 1000;
 
 typedef enum Fault
 {
@@ -35,7 +35,7 @@ typedef struct Findings
 } Findings;
 
 /* RD_KAFKA_RESP_ERR__INVALID_DIFFERENT_RECORD, which librdkafka has from 2.4 on. */
-#define ERROR_OF_ANOTHER_RECORD (-138)
+constexpr int ERROR_OF_ANOTHER_RECORD = -138;
 
 static Fault
 fault_of(rd_kafka_resp_err_t error)

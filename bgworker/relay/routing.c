@@ -7,8 +7,8 @@
 #include "bgworker/relay/unpark.h"
 
 /* Metadata this young is enough to refuse a partition. */
-#define FRESH_METADATA_MS 1000
-#define KEYLESS_BATCH_BYTES (INT64CONST(64) * 1024)
+constexpr int FRESH_METADATA_MS = 1000;
+constexpr int64 KEYLESS_BATCH_BYTES = 64 * 1024;
 
 /* Events without a key stay on one partition for a batch's worth, and avoid the stalled ones. */
 static Partition *

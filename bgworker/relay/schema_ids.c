@@ -7,9 +7,9 @@
 #include "bgworker/relay/schema_ids.h"
 #include "store/settings.h"
 
-#define CONCURRENT_REQUESTS 4
+constexpr int CONCURRENT_REQUESTS = 4;
 /* Long enough to spare the registry a request for each event of a backlog. */
-#define REFUSAL_LASTS_MS 500
+constexpr int REFUSAL_LASTS_MS = 500;
 
 typedef struct Inquiry
 {

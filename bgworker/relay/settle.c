@@ -14,10 +14,10 @@
 #include "bgworker/relay/unpark.h"
 #include "store/sql.h"
 
-#define LARGEST_BATCH 1000
-#define GATHER_FOR_MS 20
-#define RETRY_LOCKED_MS 1000
-#define WARNING_SPACING_MS 1000
+constexpr int LARGEST_BATCH = 1000;
+constexpr int GATHER_FOR_MS = 20;
+constexpr int RETRY_LOCKED_MS = 1000;
+constexpr int WARNING_SPACING_MS = 1000;
 
 static void store_batch(void);
 

@@ -6,11 +6,11 @@
 #include "bgworker/relay/settle.h"
 #include "bgworker/relay/stall.h"
 
-#define DOUBT_AFTER_MS 500
-#define STALL_AFTER_MS 3000
+constexpr int DOUBT_AFTER_MS = 500;
+constexpr int STALL_AFTER_MS = 3000;
 /* By then it holds other partitions up. */
-#define STALL_WITH_FULL_WINDOW_AFTER_MS 1500
-#define LONGEST_USUAL_WAIT_MS 8000
+constexpr int STALL_WITH_FULL_WINDOW_AFTER_MS = 1500;
+constexpr int LONGEST_USUAL_WAIT_MS = 8000;
 
 /* A moving average. With thousands of busy partitions, each waits long for its turn on the connection. */
 static Millis usual_wait;

@@ -8,7 +8,7 @@
 #include "format/topic_name.h"
 
 /* The value of outbox.parked.queue for events that wait for no particular partition. */
-#define TOPIC_QUEUE (-1)
+constexpr int TOPIC_QUEUE = -1;
 
 typedef struct Topic Topic;
 typedef struct Partition Partition;

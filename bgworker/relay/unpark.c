@@ -13,9 +13,9 @@
 #include "bgworker/relay/unpark.h"
 #include "store/sql.h"
 
-#define EVENTS_PER_STEP 1000
-#define SURVEY_SPACING_MS 60000
-#define CATCH_UP_MS 20
+constexpr int EVENTS_PER_STEP = 1000;
+constexpr int SURVEY_SPACING_MS = 60000;
+constexpr int CATCH_UP_MS = 20;
 
 static void survey(void);
 static void read_rows(void);

@@ -8,10 +8,10 @@
 #include "format/uuid7.h"
 
 /* librdkafka holds a second copy of whatever flies. */
-#define LOG_BUDGET (INT64CONST(10) * 1024 * 1024)
-#define PARKED_BUDGET (INT64CONST(3) * 1024 * 1024)
-#define POOL_SIZE ((Size) 12 * 1024 * 1024)
-#define POOL_BLOCK_SIZE ((Size) 64 * 1024)
+constexpr int64 LOG_BUDGET = 10 * 1024 * 1024;
+constexpr int64 PARKED_BUDGET = 3 * 1024 * 1024;
+constexpr Size POOL_SIZE = 12 * 1024 * 1024;
+constexpr Size POOL_BLOCK_SIZE = 64 * 1024;
 
 typedef struct Located
 {

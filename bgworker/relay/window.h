@@ -13,8 +13,8 @@
 #include "bgworker/relay/schema_ids.h"
 #include "store/event_row.h"
 
-#define NO_LANE 0
-#define ANY_PARTITION (-1)
+constexpr uint64 NO_LANE = 0;
+constexpr int ANY_PARTITION = -1;
 
 typedef enum Stage
 {
