@@ -118,14 +118,14 @@ fix_envelope(EventRow row, Envelope otherwise)
 		envelope = topic_options_get(event_row_bytes(row, COLUMN_TOPIC)).envelope;
 	if (envelope == ENVELOPE_UNSET)
 		envelope = otherwise;
-	event_row_set(row, COLUMN_ENVELOPE, CharGetDatum((char) envelope));
+	event_row_set(row, COLUMN_ENVELOPE, CharGetDatum(envelope));
 	row.nulls[COLUMN_ENVELOPE] = envelope == ENVELOPE_PLAIN;
 
 	if (record_is_cloudevent(envelope) && !row.nulls[COLUMN_VALUE])
 	{
 		EncodedValue value = {row.values[COLUMN_VALUE], DatumGetChar(row.values[COLUMN_FORMAT])};
 
-		event_row_set(row, COLUMN_FORMAT, CharGetDatum((char) value_true_format(value)));
+		event_row_set(row, COLUMN_FORMAT, CharGetDatum(value_true_format(value)));
 	}
 }
 
@@ -166,7 +166,7 @@ void
 emit_set_value(EventRow row, EncodedValue value)
 {
 	event_row_set(row, COLUMN_VALUE, value.bytes);
-	event_row_set(row, COLUMN_FORMAT, CharGetDatum((char) value.format));
+	event_row_set(row, COLUMN_FORMAT, CharGetDatum(value.format));
 }
 
 void

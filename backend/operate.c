@@ -57,7 +57,7 @@ outbox_retry(PG_FUNCTION_ARGS)
 		EncodedValue value = emit_encode_argument(fcinfo, 1);
 
 		arguments[2] = SQL_ARGUMENT(value.bytes);
-		arguments[3] = SQL_ARGUMENT(CharGetDatum((char) value_true_format(value)));
+		arguments[3] = SQL_ARGUMENT(CharGetDatum(value_true_format(value)));
 	}
 	if (!PG_ARGISNULL(2))
 		require_topic(fcinfo, 2);

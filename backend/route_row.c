@@ -207,7 +207,7 @@ route_row(SourceRow row, void *argument)
 		set_headers(event, plan, row);
 	set_payload(event, plan, row);
 	if (plan->envelope != ENVELOPE_UNSET)
-		event_row_set(event, COLUMN_ENVELOPE, CharGetDatum((char) plan->envelope));
+		event_row_set(event, COLUMN_ENVELOPE, CharGetDatum(plan->envelope));
 	emit_new(event, plan->is_debezium ? ENVELOPE_DEBEZIUM : ENVELOPE_PLAIN);
 }
 

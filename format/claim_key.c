@@ -15,7 +15,7 @@
 constexpr int SCOPE_HASH_LENGTH = 14;
 constexpr int LONGEST_PLAIN_ID = 128;
 
-typedef enum IdForm
+typedef enum IdForm : char
 {
 	ID_UUID = 'u',
 	ID_TEXT = 't',
@@ -112,7 +112,7 @@ assemble(const ClaimScope *scope, IdForm form, Bytes id)
 
 	SET_VARSIZE(key, size);
 	memcpy(VARDATA(key), hash_of(scope), SCOPE_HASH_LENGTH);
-	VARDATA(key)[SCOPE_HASH_LENGTH] = (char) form;
+	VARDATA(key)[SCOPE_HASH_LENGTH] = form;
 	memcpy(VARDATA(key) + SCOPE_HASH_LENGTH + 1, id.data, id.length);
 	return PointerGetDatum(key);
 }

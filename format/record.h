@@ -13,7 +13,7 @@ constexpr int SCHEMA_PREFIX_LENGTH = 5;
 constexpr int INLINE_HEADERS = 8;
 
 /* Stored in outbox.log.envelope, where NULL also means plain. */
-typedef enum Envelope
+typedef enum Envelope : char
 {
 	ENVELOPE_UNSET = 0,
 	ENVELOPE_PLAIN = 'p',

@@ -8,7 +8,7 @@
 #include "format/pinned_settings.h"
 
 /* Stored in outbox.log.format. */
-typedef enum ValueFormat
+typedef enum ValueFormat : char
 {
 	VALUE_TEXT = 't',
 	VALUE_JSON = 'j',

@@ -52,7 +52,7 @@ event_row_record(EventRow row, Record *record)
 		.traceparent = event_row_bytes(row, COLUMN_TRACEPARENT),
 		.headers = row.nulls[COLUMN_HEADERS] ? nullptr : DatumGetJsonbP(row.values[COLUMN_HEADERS]),
 		.value = event_row_bytes(row, COLUMN_VALUE),
-		.format = (ValueFormat) DatumGetChar(row.values[COLUMN_FORMAT]),
+		.format = DatumGetChar(row.values[COLUMN_FORMAT]),
 		/* The relay puts the registry's id in place of the 0. */
 		.schema_id = event_row_int32(row, COLUMN_SCHEMA_ID, row.nulls[COLUMN_AVRO_SCHEMA] ? -1 : 0),
 	};

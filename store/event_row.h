@@ -87,7 +87,7 @@ event_row_int32(EventRow row, Column column, int32 if_null)
 static inline Envelope
 event_row_envelope(EventRow row)
 {
-	return row.nulls[COLUMN_ENVELOPE] ? ENVELOPE_PLAIN : (Envelope) DatumGetChar(row.values[COLUMN_ENVELOPE]);
+	return row.nulls[COLUMN_ENVELOPE] ? ENVELOPE_PLAIN : DatumGetChar(row.values[COLUMN_ENVELOPE]);
 }
 
 static inline Bytes

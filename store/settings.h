@@ -4,7 +4,8 @@
 
 constexpr int LARGEST_EVENT_SIZE = 64 * 1024 * 1024;
 
-typedef enum Delivery
+/* The server stores a setting of this kind through a pointer to int. */
+typedef enum Delivery : int
 {
 	DELIVERY_AT_LEAST_ONCE,
 	DELIVERY_EXACTLY_ONCE
@@ -15,7 +16,7 @@ typedef struct Settings
 	char *bootstrap_servers;
 	char *kafka_config_file;
 	char *schema_registry_url;
-	int delivery; /* a Delivery */
+	Delivery delivery;
 	int max_attempts;
 	int retry_backoff;	   /* milliseconds */
 	int retry_backoff_max; /* milliseconds */
