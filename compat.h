@@ -56,8 +56,8 @@ InitMaterializedSRF(FunctionCallInfo fcinfo, int flags)
 #define compat_max_backends() MaxBackends
 
 /* Kept for each file that includes this header; only outbox.c uses them. */
-static shmem_request_hook_type compat_next_request pg_attribute_unused();
-static void (*compat_own_request)(void) pg_attribute_unused();
+[[maybe_unused]] static shmem_request_hook_type compat_next_request;
+[[maybe_unused]] static void (*compat_own_request)(void);
 
 static inline void
 compat_run_requests(void)

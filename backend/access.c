@@ -15,6 +15,7 @@
 #include "store/sql.h"
 
 static const char *const level_names[] = {"emit", "consume", "monitor", "operate"};
+static_assert(lengthof(level_names) == LEVEL_COUNT);
 
 typedef struct Rights
 {

@@ -16,7 +16,7 @@ typedef enum Level
 } Level;
 
 extern ArrayType *access_patterns(Level level);
-extern bool access_allows(Level level, Bytes topic);
+[[nodiscard]] extern bool access_allows(Level level, Bytes topic);
 extern void access_require(Level level, Bytes topic);
 
 #endif

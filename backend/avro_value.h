@@ -5,7 +5,7 @@
 
 #include "store/event_row.h"
 
-extern bool avro_value_set(EventRow row, Datum payload, Oid type);
+[[nodiscard]] extern bool avro_value_set(EventRow row, Datum payload, Oid type);
 extern void avro_value_convert(EventRow row);
 
 #endif

@@ -24,6 +24,7 @@ constexpr int READ_SIZE = 256 * 1024;
 
 /* Each tuple follows its length. */
 constexpr Size FRAME_HEADER = sizeof(uint64);
+static_assert(FRAME_HEADER % MAXIMUM_ALIGNOF == 0, "tuples are read in place");
 #define FRAME_SIZE(tuple_length) ((int) (FRAME_HEADER + MAXALIGN(tuple_length)))
 
 typedef struct Mark

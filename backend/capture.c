@@ -18,6 +18,7 @@
 constexpr SourceRow NO_ROW = nullptr;
 
 static const char *const change_names[] = {"insert", "update", "delete"};
+static_assert(lengthof(change_names) == CHANGE_COUNT);
 
 static List *
 topics(Jsonb *options)
@@ -77,7 +78,7 @@ append_object(StringInfo json, SourceRow row, List *columns, List *labels)
 {
 	ListCell *column;
 	ListCell *label;
-	PinnedSettings pinned = {0};
+	PinnedSettings pinned = {};
 
 	if (row == NO_ROW)
 	{

@@ -16,8 +16,8 @@ extern char *options_required_text(Jsonb *options, const char *name);
 extern List *options_list(Jsonb *options, const char *name);
 extern bool options_flag(Jsonb *options, const char *name, bool otherwise);
 
-extern Jsonb *options_with_text(Jsonb *options, const char *name, const char *text);
-extern Jsonb *options_with_list(Jsonb *options, const char *name, List *texts);
-extern Jsonb *options_without(Jsonb *options, const char *name);
+[[nodiscard]] extern Jsonb *options_with_text(Jsonb *options, const char *name, const char *text);
+[[nodiscard]] extern Jsonb *options_with_list(Jsonb *options, const char *name, List *texts);
+[[nodiscard]] extern Jsonb *options_without(Jsonb *options, const char *name);
 
 #endif

@@ -192,7 +192,7 @@ encode_union(Encoder *encoder, const AvroType *type, const AvroInput *input)
 {
 	const AvroMember *branches = encoder->in_default ? type->members : type->sorted;
 	int start = encoder->out.len;
-	Misfit closest = {0};
+	Misfit closest = {};
 
 	for (int i = 0; i < type->count; i++)
 	{
@@ -277,6 +277,7 @@ report(const Misfit *misfit)
 {
 	static const char *const kinds[] = {"is null",	"is a boolean", "is a number", "is a string",
 										"is bytea", "is an array",	"is an object"};
+	static_assert(lengthof(kinds) == INPUT_OBJECT + 1);
 
 	ereport(ERROR, errcode(misfit->code),
 			errmsg("payload does not fit the Avro schema: %s %s", path_text(misfit->path),

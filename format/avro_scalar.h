@@ -13,7 +13,9 @@ extern void avro_write_long(StringInfo out, int64 value);
 extern void avro_write_bytes(StringInfo out, Bytes bytes);
 
 /* These return NULL, or the problem. A default has the specification's form, which knows no logical types. */
-extern const char *avro_write_scalar(StringInfo out, const AvroType *type, const AvroInput *input);
-extern const char *avro_write_default(StringInfo out, const AvroType *type, const AvroInput *input);
+[[nodiscard]] extern const char *avro_write_scalar(StringInfo out, const AvroType *type,
+												   const AvroInput *input);
+[[nodiscard]] extern const char *avro_write_default(StringInfo out, const AvroType *type,
+													const AvroInput *input);
 
 #endif

@@ -34,6 +34,7 @@ const char *const avro_duration_parts[3] = {"months", "days", "milliseconds"};
 
 static const char *const kind_names[] = {"null",   "boolean", "int",  "long",  "float", "double", "bytes",
 										 "string", "record",  "enum", "fixed", "array", "map",	  "union"};
+static_assert(lengthof(kind_names) == AVRO_UNION + 1);
 
 static const struct
 {
@@ -61,9 +62,8 @@ static const struct
 };
 
 static AvroType *parse_type(Parser *parser, const JsonbValue *json, const char *space);
-static void refuse(const Parser *parser, const char *problem) __attribute__((noreturn));
 
-static void
+[[noreturn]] static void
 refuse(const Parser *parser, const char *problem)
 {
 	const char *place = "";
@@ -411,7 +411,7 @@ avro_schema_parse(Bytes text, MemoryContext lifetime)
 	MemoryContext scratch = AllocSetContextCreate(caller, "outbox Avro parser", ALLOCSET_DEFAULT_SIZES);
 	HASHCTL table = {.keysize = MAX_NAME_LENGTH + 1, .entrysize = sizeof(Definition), .hcxt = scratch};
 	ErrorContextCallback context = {error_context_stack, name_the_schema};
-	Parser parser = {0};
+	Parser parser = {};
 	AvroSchema *schema;
 
 	if (text.length > AVRO_MAX_SCHEMA_BYTES)

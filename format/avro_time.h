@@ -8,7 +8,7 @@
 #include "format/avro_type.h"
 
 /* Returns NULL, or what is wrong. */
-extern const char *avro_time_from_text(const AvroType *type, Bytes text, int64 *ticks);
+[[nodiscard]] extern const char *avro_time_from_text(const AvroType *type, Bytes text, int64 *ticks);
 
 /* NULL outside the years 1 to 9999, or for a time outside the day. */
 extern char *avro_time_to_text(const AvroType *type, int64 ticks);

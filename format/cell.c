@@ -22,7 +22,7 @@ cell_type_init(CellType *type, Oid oid)
 Datum
 cell_text(CellType *type, Datum value)
 {
-	PinnedSettings pinned = {0};
+	PinnedSettings pinned = {};
 	char *text;
 
 	if (type->base_type == TEXTOID || type->base_type == VARCHAROID || type->base_type == BPCHAROID)
@@ -37,7 +37,7 @@ cell_text(CellType *type, Datum value)
 EncodedValue
 cell_encode(const CellType *type, Datum value)
 {
-	PinnedSettings pinned = {0};
+	PinnedSettings pinned = {};
 	EncodedValue encoded = value_encode(value, type->base_type, &pinned);
 
 	pinned_settings_end(&pinned);

@@ -105,7 +105,7 @@ take_plain_text(Reader *reader)
 static pg_wchar
 take_code_unit(Reader *reader)
 {
-	char digits[5] = {0};
+	char digits[5] = {};
 
 	for (int i = 0; i < 4; i++)
 	{

@@ -18,7 +18,7 @@ typedef struct Lines
 	int number; /* of the line read last */
 } Lines;
 
-void
+[[noreturn]] void
 properties_refuse(const char *file, int line, const char *advice)
 {
 	int shown = pg_mbcliplen(file, (int) strlen(file), LONGEST_SHOWN_PATH);

@@ -23,6 +23,6 @@ extern bool properties_is_quoted(const char *value);
 extern bool properties_is_placeholder(const char *value);
 
 /* Raises an error whose primary message has the file, the line unless it is 0, and the advice. */
-extern void properties_refuse(const char *file, int line, const char *advice) __attribute__((noreturn));
+[[noreturn]] extern void properties_refuse(const char *file, int line, const char *advice);
 
 #endif

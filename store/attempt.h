@@ -2,7 +2,8 @@
 #ifndef OUTBOX_ATTEMPT_H
 #define OUTBOX_ATTEMPT_H
 
-extern ErrorData *attempt(void (*step)(void *), void *argument, bool (*is_expected)(int sqlstate));
+[[nodiscard]] extern ErrorData *attempt(void (*step)(void *), void *argument,
+										bool (*is_expected)(int sqlstate));
 extern bool attempt_any_error(int sqlstate);
 
 #endif

@@ -118,7 +118,7 @@ backlog_measure(Snapshot snapshot)
 {
 	Cursors *cursors = cursors_read(snapshot);
 	Tally known = current_tally(shared_own_database(), cursors);
-	Tally counted = {0};
+	Tally counted = {};
 	double scale = 1;
 	LogReader reader;
 	int64 pages;

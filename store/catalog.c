@@ -146,6 +146,7 @@ static void
 reread(void)
 {
 	static const char *const names[] = {"parked", "loose", "log_0", "log_1", "log_2", "log_3"};
+	static_assert(lengthof(names) == lengthof(cache.tables));
 
 	rereading = true;
 	cache.version++;

@@ -13,7 +13,7 @@ extern Claims *claims_open(void);
 extern void claims_close(Claims *claims);
 
 /* False for a duplicate. It waits for rivals. */
-extern bool claims_take(Claims *claims, Datum key);
+[[nodiscard]] extern bool claims_take(Claims *claims, Datum key);
 
 /* Only for the consumer, whose keys nobody else can have. NO_CLAIM_KEY is never a duplicate. */
 extern void claims_take_all(Claims *claims, const Datum *keys, int count, bool *duplicates);

@@ -14,6 +14,9 @@ typedef struct FixedColumns
 	int16 segment;
 } FixedColumns;
 
+static_assert(COLUMN_POSITION == 0 && COLUMN_CREATED_AT == 1 && COLUMN_ORIGIN == 2 && COLUMN_SEGMENT == 3,
+			  "FixedColumns follows the order of the table");
+
 EventRow
 event_row_empty(EventRowData *data)
 {

@@ -23,7 +23,7 @@ extern void keyed_table_fill(TupleTableSlot *row, const Datum *values, int count
 extern bool keyed_table_find(KeyedTable *table, TupleTableSlot *row, ItemPointer place);
 
 /* These two return false if another row has the key, or may have. The first then leaves nothing. */
-extern bool keyed_table_insert(KeyedTable *table, TupleTableSlot *row);
-extern bool keyed_table_index(KeyedTable *table, TupleTableSlot *stored_row);
+[[nodiscard]] extern bool keyed_table_insert(KeyedTable *table, TupleTableSlot *row);
+[[nodiscard]] extern bool keyed_table_index(KeyedTable *table, TupleTableSlot *stored_row);
 
 #endif

@@ -16,7 +16,7 @@ typedef struct LogReader
 } LogReader;
 
 extern void log_reader_open(LogReader *reader, Snapshot snapshot, int64 after, int64 loose_after, int64 upto);
-extern bool log_reader_next(LogReader *reader, EventRow *row);
+[[nodiscard]] extern bool log_reader_next(LogReader *reader, EventRow *row);
 extern void log_reader_close(LogReader *reader);
 extern bool log_reader_is_unsent(EventRow row, const Cursors *cursors);
 

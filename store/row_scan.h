@@ -19,7 +19,7 @@ typedef struct RowScan
 
 extern void row_scan_open(RowScan *scan, Oid table, Oid index, Snapshot snapshot, int key_count);
 extern void row_scan_seek(RowScan *scan, ScanKey keys);
-extern bool row_scan_next(RowScan *scan, ScanDirection direction);
+[[nodiscard]] extern bool row_scan_next(RowScan *scan, ScanDirection direction);
 extern EventRow row_scan_row(RowScan *scan);
 extern void row_scan_close(RowScan *scan);
 

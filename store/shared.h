@@ -104,6 +104,8 @@ typedef union SessionLine
 	char pad[PG_CACHE_LINE_SIZE / 2];
 } SessionLine;
 
+static_assert(sizeof(SessionLine) == PG_CACHE_LINE_SIZE / 2, "a Session has outgrown its padding");
+
 typedef struct Shared
 {
 	pg_atomic_uint64 last_ticket;

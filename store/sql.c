@@ -124,7 +124,7 @@ sql_value(const SqlQuery *query, const NullableDatum *arguments)
 NullableDatum
 sql_run(const char *text)
 {
-	NullableDatum none[SQL_MAX_ARGUMENTS] = {0};
+	NullableDatum none[SQL_MAX_ARGUMENTS] = {};
 
 	return sql_value(&(SqlQuery){.text = text}, none);
 }

@@ -5,7 +5,7 @@
 #include "access/xlogdefs.h"
 
 extern void tickets_stay_above(int64 position);
-extern int64 tickets_draw(int64 count);
+[[nodiscard]] extern int64 tickets_draw(int64 count);
 extern void tickets_release(XLogRecPtr commit_end);
 extern int64 tickets_last(void);
 extern int64 tickets_horizon(XLogRecPtr *commits_end);

@@ -3,6 +3,6 @@
 #define OUTBOX_VERSIONS_H
 
 /* Takes two texts. False unless the version is higher than the one stored. */
-extern bool versions_advance(Datum aggregate, Datum handler, int64 version);
+[[nodiscard]] extern bool versions_advance(Datum aggregate, Datum handler, int64 version);
 
 #endif

@@ -62,7 +62,7 @@ chunk_add(Chunk *chunk, const Arrival *arrival)
 
 	/* A discarded one is claimed, to drop its duplicates too. If it cannot be read, it must still go. */
 	if (arrival->discarded && !arrival->blocked)
-		attempt(read_message, &reading, attempt_any_error);
+		(void) attempt(read_message, &reading, attempt_any_error);
 	else if (!arrival->blocked)
 	{
 		read_message(&reading);
@@ -110,6 +110,6 @@ chunk_describe(const Subscription *subscription, const Arrival *arrival, TupleDe
 {
 	Reading reading = {arrival, subscription->avro};
 
-	attempt(read_message, &reading, attempt_any_error);
+	(void) attempt(read_message, &reading, attempt_any_error);
 	return arrival_as_row(arrival, &reading.message, row_type);
 }

@@ -23,7 +23,7 @@ extern void chunk_empty(Chunk *chunk);
 extern bool chunk_is_full(const Chunk *chunk);
 
 /* False if it has to wait for its schema. An error is the arrival's own. */
-extern bool chunk_add(Chunk *chunk, const Arrival *arrival);
+[[nodiscard]] extern bool chunk_add(Chunk *chunk, const Arrival *arrival);
 
 /* Duplicates lose their rows. */
 extern void chunk_claim(Chunk *chunk, Claims *claims);

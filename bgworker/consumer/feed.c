@@ -115,7 +115,7 @@ open_reader(Feed *feed)
 		feed->topics[i].assigned = 0;
 	feed->surveyed = 0;
 	feed->survey_at = 0;
-	feed->mirror = (Mirror){0};
+	feed->mirror = (Mirror){};
 }
 
 bool

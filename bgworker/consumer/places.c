@@ -142,7 +142,7 @@ places_save(Places *places, const List *passed)
 		"SELECT outbox._save_offsets($1, $2, $3, $4, $5, $6)",
 		{TEXTOID, TEXTARRAYOID, INT4ARRAYOID, INT8ARRAYOID, INT8ARRAYOID, TEXTARRAYOID}};
 	static const Oid types[SAVED_COLUMNS] = {TEXTOID, INT4OID, INT8OID, INT8OID, TEXTOID};
-	ArrayBuildState *columns[SAVED_COLUMNS] = {0};
+	ArrayBuildState *columns[SAVED_COLUMNS] = {};
 	NullableDatum arguments[1 + SAVED_COLUMNS] = {SQL_ARGUMENT(CStringGetTextDatum(places->subscription))};
 	Places future = foresee(places, passed);
 	ListCell *cell;

@@ -8,7 +8,7 @@
  * Gives an Avro message its payload, and leaves any other alone. False while its schema is being fetched.
  * Raises an error if the registry refuses the schema or the value does not fit it.
  */
-extern bool writer_schemas_decode(Message *message);
+[[nodiscard]] extern bool writer_schemas_decode(Message *message);
 
 /* Why the registry gave no answer when last asked, or an empty text. */
 extern const char *writer_schemas_problem(void);

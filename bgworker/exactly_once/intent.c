@@ -47,6 +47,7 @@ void
 intent_group(const Intent *intent, char *group)
 {
 	static const char *const roles[] = {"fast", "careful", "probe"};
+	static_assert(lengthof(roles) == PRODUCER_ROLES);
 
 	snprintf(group, TRANSACTIONAL_ID_SIZE, "outbox-%016llx-%s", (unsigned long long) origin,
 			 roles[intent->role]);

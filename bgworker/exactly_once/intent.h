@@ -18,8 +18,8 @@ typedef struct Intent
 } Intent;
 
 extern List *intent_load_all(bool *loaded);
-extern XLogRecPtr intent_save(Intent *intent, const Producer *producer);
-extern bool intent_resolve(const Intent *intent, bool committed);
+[[nodiscard]] extern XLogRecPtr intent_save(Intent *intent, const Producer *producer);
+[[nodiscard]] extern bool intent_resolve(const Intent *intent, bool committed);
 extern void intent_clear_all(void);
 extern bool intent_any_saved(void);
 extern void intent_group(const Intent *intent, char *group);

@@ -9,7 +9,7 @@
 
 extern void round_choose_mode(void);
 extern bool round_needs_new_relay(void);
-extern bool round_recover(void);
+[[nodiscard]] extern bool round_recover(void);
 extern Producer *round_producer(ProducerRole role, Partition *partition);
 extern void round_tend(bool more_to_read);
 extern void round_tidy(bool at_once);

@@ -33,7 +33,7 @@ typedef struct RoundJob
 	bool token_matches;
 } RoundJob;
 
-extern bool round_job_start(RoundJob *job, JobKind kind, Producer *user, const Intent *intent);
+[[nodiscard]] extern bool round_job_start(RoundJob *job, JobKind kind, Producer *user, const Intent *intent);
 extern bool round_job_finish(RoundJob *job);
 extern bool round_job_is_stuck(const RoundJob *job);
 

@@ -18,8 +18,8 @@ extern bool client_config_equal(const ClientConfig *a, const ClientConfig *b);
 
 /* These never raise an error. */
 extern rd_kafka_conf_t *client_config_build(const ClientConfig *config);
-extern bool client_config_refresh_token(const ClientConfig *config, rd_kafka_t *client, char *error,
-										size_t error_size);
+[[nodiscard]] extern bool client_config_refresh_token(const ClientConfig *config, rd_kafka_t *client,
+													  char *error, size_t error_size);
 extern void client_config_redact(const ClientConfig *config, char *text);
 
 #endif

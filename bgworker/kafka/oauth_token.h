@@ -17,6 +17,7 @@ typedef struct OauthToken
 } OauthToken;
 
 extern OauthToken oauth_token_configure(const List *properties);
-extern bool oauth_token_refresh(const OauthToken *token, rd_kafka_t *client, char *error, size_t error_size);
+[[nodiscard]] extern bool oauth_token_refresh(const OauthToken *token, rd_kafka_t *client, char *error,
+											  size_t error_size);
 
 #endif

@@ -5,6 +5,6 @@
 #include "lib/stringinfo.h"
 
 /* Returns NULL and initialises contents, or returns what is wrong with the file. Never raises. */
-extern const char *small_file_read(const char *path, StringInfo contents);
+[[nodiscard]] extern const char *small_file_read(const char *path, StringInfo contents);
 
 #endif

@@ -12,7 +12,7 @@ typedef struct Step
 
 } Step;
 
-extern bool step_run(Step *step);
+[[nodiscard]] extern bool step_run(Step *step);
 extern bool step_installation_is_gone(void);
 
 #endif

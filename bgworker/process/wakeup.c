@@ -34,7 +34,7 @@ void
 wakeup_from_thread(void)
 {
 	/* A full pipe wakes the relay as well. */
-	ssize_t written pg_attribute_unused() = write(pipe_ends[1], "", 1);
+	[[maybe_unused]] ssize_t written = write(pipe_ends[1], "", 1);
 }
 
 void

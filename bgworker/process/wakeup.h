@@ -6,6 +6,6 @@ extern void wakeup_open(void);
 extern int wakeup_descriptor(void);
 extern void wakeup_from_thread(void);
 extern void wakeup_wait(long timeout);
-extern bool wakeup_start_thread(void *(*work)(void *), void *argument);
+[[nodiscard]] extern bool wakeup_start_thread(void *(*work)(void *), void *argument);
 
 #endif

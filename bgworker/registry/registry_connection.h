@@ -5,7 +5,7 @@
 #include <curl/curl.h>
 
 /* The chosen URL has no slash at its end. */
-extern const char *registry_connection_url(const char *setting, unsigned int turn, char **url);
-extern const char *registry_connection_configure(CURL *curl, const char *url);
+[[nodiscard]] extern const char *registry_connection_url(const char *setting, unsigned int turn, char **url);
+[[nodiscard]] extern const char *registry_connection_configure(CURL *curl, const char *url);
 
 #endif

@@ -51,7 +51,7 @@ housekeeping_turn_ring(void)
 	if (!timer_due(turned_at + housekeeping_interval()))
 		return;
 	turned_at = timer_now;
-	step_run(&ring_step);
+	(void) step_run(&ring_step);
 }
 
 /* That costs WAL, so it waits until it spares readers much. */
@@ -91,7 +91,7 @@ housekeeping_count_backlog(bool stuck)
 		tally_complete = false;
 		/* Its rows can now be parked while the cursor stands still. */
 		if (tally.id != 0)
-			backlog_store_tally(shared_own_database(), (Tally){0});
+			backlog_store_tally(shared_own_database(), (Tally){});
 		tally.id = 0;
 		return;
 	}

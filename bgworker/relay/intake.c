@@ -103,7 +103,7 @@ take_row(LaneProbe *probe, EventRow row, int64 position)
 static void
 read_rows(void)
 {
-	LaneProbe probe = {0};
+	LaneProbe probe = {};
 	LogReader reader;
 	EventRow row;
 	int events = 0;

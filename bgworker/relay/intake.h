@@ -6,7 +6,7 @@
 
 extern void intake_load_cursors(void);
 extern void intake_read(uint64 changes_heeded, uint64 restarts_heeded);
-extern bool intake_is_own(EventRow row);
+[[nodiscard]] extern bool intake_is_own(EventRow row);
 extern bool intake_has_backlog(void);
 extern bool intake_is_caught_up(void);
 extern int64 intake_read_upto(void);

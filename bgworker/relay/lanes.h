@@ -12,7 +12,7 @@ typedef struct LaneProbe
 	RowScan scan;
 } LaneProbe;
 
-extern bool lanes_admit(LaneProbe *probe, const Entry *entry);
+[[nodiscard]] extern bool lanes_admit(LaneProbe *probe, const Entry *entry);
 extern bool lanes_is_held(const Entry *entry);
 extern void lanes_end_probe(LaneProbe *probe);
 extern void lanes_note_left_behind(const Entry *entry);

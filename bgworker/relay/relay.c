@@ -88,7 +88,7 @@ heed_interrupts(Relay *relay)
 		shared_read(relay->database, SIGNAL_RESTART) != relay->summons.restart ||
 		(relay->standing != nullptr && relay->standing->needs_restart))
 	{
-		relay->departure = (Departure){0};
+		relay->departure = (Departure){};
 		relay->leave_by = Min(relay->leave_by, timer_now + LEAVE_WITHIN_MS);
 	}
 }

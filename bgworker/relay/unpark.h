@@ -5,7 +5,7 @@
 #include "bgworker/relay/topics.h"
 
 extern void unpark_survey_soon(void);
-extern bool unpark_survey(void);
+[[nodiscard]] extern bool unpark_survey(void);
 extern void unpark_note_ready(Topic *topic, int32 queue, int64 position);
 extern void unpark_note_ready_row(const Datum *values, const bool *nulls, void *unused);
 extern void unpark_note_retry(void);

@@ -15,7 +15,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define NEXT(function) ((__typeof__(&function)) dlsym(RTLD_NEXT, #function))
+#define NEXT(function) ((typeof(&function)) dlsym(RTLD_NEXT, #function))
 
 static bool
 lacks_space(int descriptor, off_t end)
