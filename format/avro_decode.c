@@ -129,7 +129,7 @@ static Bytes
 convert(Decoder *decoder, Bytes text)
 {
 	Oid conversion = FindDefaultConversionProc(PG_UTF8, GetDatabaseEncoding());
-	int size = text.length * MAX_CONVERSION_GROWTH + 1;
+	int size = bytes_needed(text.length, MAX_CONVERSION_GROWTH, 1);
 	char *converted = palloc(size);
 
 	if (OidIsValid(conversion) &&
@@ -216,7 +216,7 @@ big_decimal_value(Decoder *decoder, Bytes bytes)
 static JsonbValue
 hex_value(Bytes bytes)
 {
-	char *text = palloc(2 * bytes.length + 2);
+	char *text = palloc(bytes_needed(bytes.length, 2, 2));
 
 	text[0] = '\\';
 	text[1] = 'x';

@@ -44,7 +44,7 @@ set_container(AvroInput *input, AvroInputKind kind, int count, int depth)
 	CHECK_FOR_INTERRUPTS();
 	input->kind = kind;
 	input->count = count;
-	input->members = palloc0(sizeof(AvroInput) * count);
+	input->members = palloc0(bytes_needed(count, sizeof(AvroInput), 0));
 }
 
 /* NaN and the infinities are strings, as in to_jsonb(). */

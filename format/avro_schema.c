@@ -204,7 +204,8 @@ allocate_members(const Parser *parser, AvroType *type, const JsonbValue *array, 
 	if (!is_array(array))
 		refuse(parser, psprintf("\"%s\" must be an array", what));
 	type->count = (int) JsonContainerSize(array->val.binary.data);
-	type->members = MemoryContextAllocZero(parser->result, sizeof(AvroMember) * 2 * type->count);
+	type->members =
+		MemoryContextAllocZero(parser->result, bytes_needed(type->count, 2 * sizeof(AvroMember), 0));
 	type->sorted = type->members + type->count;
 	for (int i = 0; i < type->count; i++)
 		type->members[i].index = i;

@@ -1,6 +1,7 @@
 #include "compat.h"
 
-#include "common/int.h"
+#include <stdckdint.h>
+
 #include "utils/datetime.h"
 
 #include "format/avro_time.h"
@@ -121,7 +122,7 @@ read_timestamp(const AvroType *type, const char *at, bool before_christ, int64 *
 		seconds++;
 		time -= unit;
 	}
-	if (pg_mul_s64_overflow(seconds, unit, ticks) || pg_add_s64_overflow(*ticks, time, ticks))
+	if (ckd_mul(ticks, seconds, unit) || ckd_add(ticks, *ticks, time))
 		return "is out of range";
 	return nullptr;
 }

@@ -4,6 +4,8 @@
 
 #include "compat.h"
 
+#include <stdckdint.h>
+
 #include "fmgr.h"
 #include "mb/pg_wchar.h"
 
@@ -14,6 +16,18 @@ typedef struct Bytes
 } Bytes;
 
 constexpr Bytes NO_BYTES = {};
+
+/* Room for `count` items and `extra` bytes, where the count comes from outside. It fits a Bytes. */
+static inline int
+bytes_needed(Size count, Size item_size, Size extra)
+{
+	int size;
+
+	if (ckd_mul(&size, count, item_size) || ckd_add(&size, size, extra))
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("%zu items of %zu bytes are too many to hold in memory", count, item_size));
+	return size;
+}
 
 static inline Bytes
 bytes_of_string(const char *string)

@@ -28,7 +28,7 @@ readable(Bytes bytes)
 
 	if (text.data != nullptr || bytes.data == nullptr)
 		return text;
-	hex = palloc(2 + 2 * (Size) bytes.length);
+	hex = palloc(bytes_needed(bytes.length, 2, 2));
 	hex[0] = '\\';
 	hex[1] = 'x';
 	return (Bytes){hex, 2 + (int) hex_encode(bytes.data, bytes.length, hex + 2)};
@@ -37,7 +37,7 @@ readable(Bytes bytes)
 static Headers
 readable_headers(const Record *record)
 {
-	Headers headers = {palloc(record->header_count * sizeof(Header)), record->header_count};
+	Headers headers = {palloc(bytes_needed(record->header_count, sizeof(Header), 0)), record->header_count};
 
 	for (int i = 0; i < headers.count; i++)
 		headers.all[i] = (Header){readable(record->headers[i].name), readable(record->headers[i].value)};
@@ -75,7 +75,7 @@ json_of_text(Bytes text)
 static Jsonb *
 headers_as_json(Headers headers)
 {
-	JsonbPair *pairs = palloc(headers.count * sizeof(JsonbPair));
+	JsonbPair *pairs = palloc(bytes_needed(headers.count, sizeof(JsonbPair), 0));
 	JsonbValue object;
 
 	for (int i = 0; i < headers.count; i++)
@@ -178,8 +178,9 @@ unwrap(Message *message, Headers *headers)
 	Bytes name = NO_BYTES;
 
 	check_printed_size(event);
-	headers->all = memcpy(palloc((headers->count + (Size) JB_ROOT_COUNT(event)) * sizeof(Header)),
-						  headers->all, headers->count * sizeof(Header));
+	headers->all =
+		memcpy(palloc(bytes_needed(headers->count + (Size) JB_ROOT_COUNT(event), sizeof(Header), 0)),
+			   headers->all, headers->count * sizeof(Header));
 	/* An event without data is no tombstone. */
 	message->value = bytes_of_string("");
 	message->payload = nullptr;

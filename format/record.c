@@ -139,8 +139,8 @@ record_build(const Event *event, Record *record)
 	record->key = bytes_to_utf8(event->key);
 	record->prefix = schema_prefix(event, record->prefix_bytes);
 	record->value = event->value;
-	record->headers =
-		most_headers <= INLINE_HEADERS ? record->inline_headers : palloc(most_headers * sizeof(Header));
+	record->headers = most_headers <= INLINE_HEADERS ? record->inline_headers
+													 : palloc(bytes_needed(most_headers, sizeof(Header), 0));
 	record->header_count = 0;
 	add_own_headers(event, record);
 	if (event->headers != nullptr)

@@ -197,7 +197,7 @@ survey(Feed *feed)
 static Bytes
 copy_bytes(const void *data, size_t length)
 {
-	return bytes_copy((Bytes){data, data != nullptr ? (int) length : 0});
+	return bytes_copy((Bytes){data, data != nullptr ? bytes_needed(length, 1, 0) : 0});
 }
 
 static void
@@ -210,7 +210,7 @@ copy_headers(const rd_kafka_message_t *message, Record *record)
 
 	if (rd_kafka_message_headers(message, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR)
 		return;
-	record->headers = palloc(rd_kafka_header_cnt(headers) * sizeof(Header));
+	record->headers = palloc(bytes_needed(rd_kafka_header_cnt(headers), sizeof(Header), 0));
 	while (rd_kafka_header_get_all(headers, record->header_count, &name, &value, &length) ==
 		   RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
