@@ -67,13 +67,11 @@ add_pattern(Rights *rights, Level granted, Bytes pattern)
 static void
 read_grant(TupleTableSlot *row, void *rights)
 {
-	Level level;
-	Datum *patterns;
-	int count;
-
 	if (!has_privs_of_role(GetUserId(), DatumGetObjectId(row->tts_values[0])))
 		return;
-	level = parse_level(row->tts_values[1]);
+	Level level = parse_level(row->tts_values[1]);
+	Datum *patterns;
+	int count;
 	deconstruct_array(DatumGetArrayTypePCopy(row->tts_values[2]), TEXTOID, -1, false, TYPALIGN_INT, &patterns,
 					  nullptr, &count);
 	for (int i = 0; i < count; i++)

@@ -43,7 +43,6 @@ avro_value_convert(EventRow row)
 	StoredSchema *schema =
 		row.nulls[COLUMN_VALUE] || !row.nulls[COLUMN_AVRO_SCHEMA] ? nullptr : schema_for(row);
 	ValueFormat format = DatumGetChar(row.values[COLUMN_FORMAT]);
-	Bytes value;
 
 	if (schema == nullptr)
 		return;
@@ -52,7 +51,7 @@ avro_value_convert(EventRow row)
 		encode(row, schema, row.values[COLUMN_VALUE], BYTEAOID);
 		return;
 	}
-	value = event_row_bytes(row, COLUMN_VALUE);
+	Bytes value = event_row_bytes(row, COLUMN_VALUE);
 	encode(row, schema,
 		   CStringGetTextDatum(pg_any_to_server(pnstrdup(value.data, value.length), value.length, PG_UTF8)),
 		   format == VALUE_JSON ? JSONOID : TEXTOID);

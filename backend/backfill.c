@@ -36,10 +36,10 @@ static char *
 compare_key(const Batch *batch, const char *comparison, List *key)
 {
 	StringInfo literals = makeStringInfo();
-	ListCell *cell;
 
 	if (key == NIL)
 		return "true";
+	ListCell *cell;
 	foreach(cell, key)
 		appendStringInfo(literals, "%s%s", literals->len > 0 ? ", " : "", quote_literal_cstr(lfirst(cell)));
 	return psprintf("(%s) %s (%s)", existing_rows_column_list(batch->plan->key_columns), comparison,
@@ -106,10 +106,8 @@ require_full_key(Relation table, List *key_columns)
 static void
 open_batch(Batch *batch, Oid table)
 {
-	Jsonb *options;
-
 	batch->table = helper_open_table(table, RowShareLock);
-	options = helper_installed_options(&capture_helper, batch->table);
+	Jsonb *options = helper_installed_options(&capture_helper, batch->table);
 	if (options == nullptr)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" is not captured", RelationGetRelationName(batch->table)),
@@ -139,10 +137,9 @@ static Batch
 run_batch(Batch batch, Oid table, int most, int64 *total)
 {
 	Batch next = {.size = Max(batch.size / 2, 1), .after = batch.after};
-	ErrorData *conflict;
 
 	open_batch(&batch, table);
-	conflict = attempt(emit_batch, &batch, met_a_writer);
+	ErrorData *conflict = attempt(emit_batch, &batch, met_a_writer);
 	if (conflict == nullptr)
 	{
 		bool is_last = batch.upto == NIL;
@@ -163,11 +160,11 @@ static void
 renew_memory(Batch *batch, MemoryContext parent)
 {
 	MemoryContext used = CurrentMemoryContext;
-	ListCell *cell;
 
 	batch->memory = AllocSetContextCreate(parent, "outbox backfill", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(batch->memory);
 	batch->after = list_copy(batch->after);
+	ListCell *cell;
 	foreach(cell, batch->after)
 		lfirst(cell) = pstrdup(lfirst(cell));
 	if (used != parent)
@@ -181,11 +178,10 @@ outbox_backfill(PG_FUNCTION_ARGS)
 {
 	Batch batch = {.size = PG_GETARG_INT32(1)};
 	int64 total = 0;
-	MemoryContext lasting;
 
 	check_call(fcinfo);
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	lasting = CurrentMemoryContext;
+	MemoryContext lasting = CurrentMemoryContext;
 	while (batch.size > 0)
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -75,11 +75,10 @@ static void
 mark_subtransaction(void)
 {
 	int level = GetCurrentTransactionNestLevel();
-	Mark *mark;
 
 	if (level == 1 || (buffer.mark != nullptr && buffer.mark->level == level))
 		return;
-	mark = MemoryContextAlloc(TopTransactionContext, sizeof(Mark));
+	Mark *mark = MemoryContextAlloc(TopTransactionContext, sizeof(Mark));
 	*mark = (Mark){level, buffer.spilled + buffer.tail.len, buffer.count, buffer.mark};
 	buffer.mark = mark;
 }
@@ -89,13 +88,12 @@ static void
 compress(EventRow row, Column column, TupleDesc columns)
 {
 	Pointer plain = DatumGetPointer(row.values[column]);
-	Datum compressed;
 
 	if (row.nulls[column] || VARATT_IS_EXTENDED(plain) || VARSIZE(plain) < TOAST_TUPLE_THRESHOLD ||
 		VARSIZE(plain) > MaxHeapTupleSize ||
 		TupleDescAttr(columns, column)->attcompression != TOAST_LZ4_COMPRESSION)
 		return;
-	compressed = toast_compress_datum(row.values[column], TOAST_LZ4_COMPRESSION);
+	Datum compressed = toast_compress_datum(row.values[column], TOAST_LZ4_COMPRESSION);
 	if (DatumGetPointer(compressed) != nullptr)
 		row.values[column] = compressed;
 }
@@ -115,7 +113,6 @@ buffer_append(EventRow row)
 {
 	HeapTuple tuple = form_tuple(row);
 	int size = FRAME_SIZE(tuple->t_len);
-	char *frame;
 
 	if (buffer.tail.data == nullptr)
 	{
@@ -129,7 +126,7 @@ buffer_append(EventRow row)
 	mark_subtransaction();
 	enlargeStringInfo(&buffer.tail, size);
 
-	frame = buffer.tail.data + buffer.tail.len;
+	char *frame = buffer.tail.data + buffer.tail.len;
 	memset(frame + size - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
 	*(uint64 *) frame = tuple->t_len;
 	memcpy(frame + FRAME_HEADER, tuple->t_data, tuple->t_len);
@@ -202,13 +199,12 @@ visit_file(BufferVisitor visit, void *argument)
 	for (int64 offset = 0; offset < buffer.spilled;)
 	{
 		int length = (int) Min(capacity, buffer.spilled - offset);
-		int visited;
 
 		CHECK_FOR_INTERRUPTS();
 		if (FileRead(buffer.file, data, length, offset, WAIT_EVENT_BUFFILE_READ) != length)
 			ereport(ERROR, errcode_for_file_access(),
 					errmsg("could not read events from a temporary file: %m"));
-		visited = visit_frames(data, length, visit, argument);
+		int visited = visit_frames(data, length, visit, argument);
 		if (visited == 0)
 		{
 			capacity = FRAME_SIZE(*(uint64 *) data);

@@ -76,8 +76,6 @@ const Helper capture_helper = {"capture", make_plan, topics};
 static void
 append_object(StringInfo json, SourceRow row, List *columns, List *labels)
 {
-	ListCell *column;
-	ListCell *label;
 	PinnedSettings pinned = {};
 
 	if (row == NO_ROW)
@@ -85,6 +83,8 @@ append_object(StringInfo json, SourceRow row, List *columns, List *labels)
 		appendStringInfoString(json, "null");
 		return;
 	}
+	ListCell *column;
+	ListCell *label;
 	forboth(column, columns, label, labels)
 	{
 		NullableDatum cell = helper_read(row, lfirst(column));

@@ -43,12 +43,10 @@ outbox_claim(PG_FUNCTION_ARGS)
 {
 	Bytes id = bytes_of_varlena(text_argument(fcinfo, 0, "message_id"));
 	ClaimScope scope = {.handler = bytes_of_varlena(text_argument(fcinfo, 1, "handler"))};
-	Claims *claims;
-	bool is_first;
 
 	require_writing("outbox.claim()");
-	claims = claims_open();
-	is_first = claims_take(claims, claim_key(&scope, id));
+	Claims *claims = claims_open();
+	bool is_first = claims_take(claims, claim_key(&scope, id));
 	claims_close(claims);
 	PG_RETURN_BOOL(is_first);
 }

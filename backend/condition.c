@@ -20,17 +20,16 @@ static Node *
 parse(const char *condition)
 {
 	ErrorContextCallback context = {error_context_stack, point_into_condition, unconstify(char *, condition)};
-	const SelectStmt *select;
-	const ResTarget *target;
 	SelectStmt *bare = makeNode(SelectStmt);
 
 	error_context_stack = &context;
-	select = (SelectStmt *) linitial_node(RawStmt, raw_parser(condition, RAW_PARSE_PLPGSQL_EXPR))->stmt;
+	const SelectStmt *select =
+		(SelectStmt *) linitial_node(RawStmt, raw_parser(condition, RAW_PARSE_PLPGSQL_EXPR))->stmt;
 	error_context_stack = context.previous;
 
 	/* That grammar also takes several expressions, and clauses after them. */
 	bare->targetList = select->targetList;
-	target = list_length(select->targetList) == 1 ? linitial(select->targetList) : nullptr;
+	const ResTarget *target = list_length(select->targetList) == 1 ? linitial(select->targetList) : nullptr;
 	if (target == nullptr || target->name != nullptr || !equal(select, bare))
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("a condition must be one expression"));
 	return target->val;

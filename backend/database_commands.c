@@ -37,7 +37,6 @@ static void
 evict_workers(const char *name)
 {
 	Oid oid = get_database_oid(name, true);
-	Database *database;
 
 	list_changed = true;
 	if (!OidIsValid(oid) || oid == MyDatabaseId || !object_ownercheck(DatabaseRelationId, oid, GetUserId()))
@@ -45,7 +44,7 @@ evict_workers(const char *name)
 
 	/* A starting worker registers and then looks for this, so one of us sees the other. */
 	pg_atomic_exchange_u32(&shared_own_session()->evicts, oid);
-	database = shared_find(oid);
+	Database *database = shared_find(oid);
 	if (database == nullptr)
 		return;
 	shared_signal(database, SIGNAL_RESTART);

@@ -38,11 +38,11 @@ static void
 warn_once_if_nothing_publishes(void)
 {
 	static bool warned;
-	const char *cause;
-	const char *fix;
 
 	if (warned)
 		return;
+	const char *cause;
+	const char *fix;
 	if (shared == nullptr)
 	{
 		cause = "outbox is not preloaded";
@@ -73,13 +73,12 @@ warn_once_if_nothing_publishes(void)
 static int32
 checked_size(EventRow row)
 {
-	Record record;
-
 	/* That envelope would hide the schema id, which only the relay knows, inside base64. */
 	if (!row.nulls[COLUMN_AVRO_SCHEMA] && event_row_envelope(row) == ENVELOPE_CLOUDEVENTS_STRUCTURED)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a topic with an Avro schema cannot have the envelope 'cloudevents_structured'"),
 				errhint("Use the envelope 'cloudevents'."));
+	Record record;
 	event_row_record(row, &record);
 	if (record.size > settings.max_event_size)
 		ereport(
@@ -153,11 +152,9 @@ emit_encode_argument(FunctionCallInfo fcinfo, int argument)
 Bytes
 emit_topic_argument(FunctionCallInfo fcinfo, int argument)
 {
-	Bytes topic;
-
 	if (PG_ARGISNULL(argument))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("topic must not be NULL"));
-	topic = bytes_of_varlena(PG_GETARG_DATUM(argument));
+	Bytes topic = bytes_of_varlena(PG_GETARG_DATUM(argument));
 	topic_name_check(topic);
 	return topic;
 }
@@ -218,11 +215,9 @@ emit_set_number(EventRow row, Column column, NullableDatum argument, const char 
 static void
 take_headers(EventRow row, NullableDatum argument)
 {
-	Jsonb *headers;
-
 	if (argument.isnull)
 		return;
-	headers = DatumGetJsonbP(argument.value);
+	Jsonb *headers = DatumGetJsonbP(argument.value);
 	if (!JB_ROOT_IS_OBJECT(headers))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("headers must be a JSON object"),
 				errhint("For example: headers => '{\"tenant\": \"acme\"}'"));
@@ -280,12 +275,10 @@ PG_FUNCTION_INFO_V1(outbox_emit_again);
 Datum
 outbox_emit_again(PG_FUNCTION_ARGS)
 {
-	EventRowData data;
-	EventRow row;
-
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
-	row = event_row_from_composite(&data, PG_GETARG_HEAPTUPLEHEADER(0));
+	EventRowData data;
+	EventRow row = event_row_from_composite(&data, PG_GETARG_HEAPTUPLEHEADER(0));
 	for (int column = COLUMN_STATE; column < COLUMN_COUNT; column++)
 		row.nulls[column] = true;
 	if (!PG_ARGISNULL(1))

@@ -99,22 +99,19 @@ visit_all(const RowQuery *query, SourceRowVisitor visit, void *argument)
 int64
 existing_rows_visit(const RowQuery *query, SourceRowVisitor visit, void *argument)
 {
-	int settings_level;
-	Oid caller;
-	int security;
-	int64 count;
-
 	if (IsolationUsesXactSnapshot())
 		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
 				errmsg("existing rows can be emitted only at isolation level READ COMMITTED"),
 				errdetail("An older snapshot could miss rows, or show stale ones."));
+	Oid caller;
+	int security;
 	GetUserIdAndSecContext(&caller, &security);
 	SetUserIdAndSecContext(query->table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-	settings_level = NewGUCNestLevel();
+	int settings_level = NewGUCNestLevel();
 	/* A policy that would hide rows then raises an error. */
 	set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	SPI_connect();
-	count = visit_all(query, visit, argument);
+	int64 count = visit_all(query, visit, argument);
 	SPI_finish();
 	AtEOXact_GUC(false, settings_level);
 	SetUserIdAndSecContext(caller, security);

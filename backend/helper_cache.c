@@ -42,9 +42,9 @@ static void
 sweep(void)
 {
 	HASH_SEQ_STATUS scan;
-	TablePlans *plans;
 
 	hash_seq_init(&scan, tables);
+	TablePlans *plans;
 	while ((plans = hash_seq_search(&scan)) != nullptr)
 		if (all_stale || plans->is_stale)
 		{
@@ -57,9 +57,6 @@ sweep(void)
 static TablePlans *
 plans_of(Oid table)
 {
-	TablePlans *plans;
-	MemoryContext memory;
-
 	if (tables == nullptr)
 	{
 		HASHCTL shape = {.keysize = sizeof(Oid), .entrysize = sizeof(TablePlans)};
@@ -69,10 +66,10 @@ plans_of(Oid table)
 	}
 	if (any_stale)
 		sweep();
-	plans = hash_search(tables, &table, HASH_FIND, nullptr);
+	TablePlans *plans = hash_search(tables, &table, HASH_FIND, nullptr);
 	if (plans != nullptr)
 		return plans;
-	memory = AllocSetContextCreate(CacheMemoryContext, "outbox helper", ALLOCSET_SMALL_SIZES);
+	MemoryContext memory = AllocSetContextCreate(CacheMemoryContext, "outbox helper", ALLOCSET_SMALL_SIZES);
 	plans = hash_search(tables, &table, HASH_ENTER, nullptr);
 	*plans = (TablePlans){.table = table, .memory = memory};
 	return plans;
@@ -83,8 +80,6 @@ void *
 helper_cache_plan(const Helper *helper, const TriggerData *call)
 {
 	TablePlans *plans = plans_of(RelationGetRelid(call->tg_relation));
-	MemoryContext memory;
-	MemoryContext caller;
 	TriggerPlan *entry;
 
 	for (entry = plans->first; entry != nullptr; entry = entry->next)
@@ -92,8 +87,9 @@ helper_cache_plan(const Helper *helper, const TriggerData *call)
 			return entry->plan;
 
 	/* Under the caller's context until it is whole, so that an error leaks nothing. */
-	memory = AllocSetContextCreate(CurrentMemoryContext, "outbox helper plan", ALLOCSET_SMALL_SIZES);
-	caller = MemoryContextSwitchTo(memory);
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "outbox helper plan", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
 	entry = palloc(sizeof(TriggerPlan));
 	entry->trigger = call->tg_trigger->tgoid;
 	entry->plan = helper->plan(helper_trigger_options(call->tg_trigger), call->tg_relation);

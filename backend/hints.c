@@ -14,10 +14,9 @@ static emit_log_hook_type next_hook;
 static bool
 says(const ErrorData *error, const char *format, const char *name)
 {
-	char expected[256];
-
 	if (strcmp(error->message_id, format) != 0)
 		return false;
+	char expected[256];
 	snprintf(expected, sizeof(expected), dgettext(error->domain, format), name);
 	return strcmp(error->message, expected) == 0;
 }
@@ -30,9 +29,8 @@ denies_our_object(const ErrorData *error)
 
 	while (at != nullptr && (at = strstr(at, QUALIFIER)) != nullptr)
 	{
-		char name[NAMEDATALEN];
-
 		at += strlen(QUALIFIER);
+		char name[NAMEDATALEN];
 		snprintf(name, sizeof(name), "%.*s", (int) strspn(at, NAME_CHARACTERS), at);
 		if (says(error, "permission denied for function %s", name) ||
 			says(error, "permission denied for procedure %s", name) ||

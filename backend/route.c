@@ -34,7 +34,6 @@ topics(Jsonb *options)
 	char *topic = options_required_text(options, "topic");
 	const char *variable = strstr(topic, "${");
 	List *patterns = options_list(options, "allowed_topics");
-	ListCell *cell;
 
 	if (variable == nullptr)
 		topic_name_check(bytes_of_string(topic));
@@ -43,6 +42,7 @@ topics(Jsonb *options)
 			list_make1(variable == nullptr ? topic : psprintf("%.*s*", (int) (variable - topic), topic));
 	if (patterns == NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("allowed_topics must not be empty"));
+	ListCell *cell;
 	foreach(cell, patterns)
 		topic_name_check_pattern(bytes_of_string(lfirst(cell)));
 	return patterns;

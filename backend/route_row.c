@@ -18,11 +18,9 @@
 static Datum
 text_of(SourceColumn *column, Datum value)
 {
-	Bytes bytes;
-
 	if (column->type.base_type != BYTEAOID)
 		return cell_text(&column->type, value);
-	bytes = bytes_of_varlena(value);
+	Bytes bytes = bytes_of_varlena(value);
 	pg_verify_mbstr(PG_UTF8, bytes.data, bytes.length, false);
 	return CStringGetTextDatum(pg_any_to_server(pnstrdup(bytes.data, bytes.length), bytes.length, PG_UTF8));
 }
@@ -41,9 +39,8 @@ required(SourceRow row, const SourceColumn *column, const char *purpose)
 static void
 require_allowed(const RoutePlan *plan, Bytes topic)
 {
-	ListCell *cell;
-
 	topic_name_check(topic);
+	ListCell *cell;
 	foreach(cell, plan->allowed_topics)
 		if (topic_name_matches_one(topic, bytes_of_string(lfirst(cell))))
 			return;
@@ -129,10 +126,10 @@ static void
 set_headers(EventRow event, const RoutePlan *plan, SourceRow row)
 {
 	JsonbParseState *state = nullptr;
-	ListCell *column;
-	ListCell *header;
 
 	pushJsonbValue(&state, WJB_BEGIN_OBJECT, nullptr);
+	ListCell *column;
+	ListCell *header;
 	forboth(column, plan->header_columns, header, plan->header_names)
 	{
 		NullableDatum cell = helper_read(row, lfirst(column));
@@ -218,10 +215,9 @@ route_row(SourceRow row, void *argument)
 static void
 delete_row(Relation table, ItemPointer place)
 {
-	TM_FailureData failure;
-
 	CheckCmdReplicaIdentity(table, CMD_DELETE);
 	CommandCounterIncrement();
+	TM_FailureData failure;
 	table_tuple_delete(table, place, GetCurrentCommandId(true), GetTransactionSnapshot(), InvalidSnapshot,
 					   true, &failure, false);
 }

@@ -119,14 +119,13 @@ outbox_route_tables(PG_FUNCTION_ARGS)
 	Jsonb *given = options_of_call(fcinfo);
 	Jsonb *options = options_without(given, "later_tables");
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	List *tables;
-	ListCell *cell;
 
 	check_options(options);
 	if (options_has(given, "later_tables"))
 		set_rule(fcinfo, options, options_flag(given, "later_tables", false));
 	InitMaterializedSRF(fcinfo, 0);
-	tables = sql_rows(&matching, fcinfo->args);
+	List *tables = sql_rows(&matching, fcinfo->args);
+	ListCell *cell;
 	foreach(cell, tables)
 	{
 		Oid table = DatumGetObjectId(((NullableDatum *) lfirst(cell))->value);

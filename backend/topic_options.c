@@ -47,11 +47,9 @@ required_schema(const pg_uuid_t *fingerprint)
 static void
 read_rule(TupleTableSlot *row, void *argument)
 {
-	Rule *rule;
-
 	if (row->tts_isnull[OPTIONS_ENVELOPE] && row->tts_isnull[OPTIONS_AVRO_SCHEMA])
 		return;
-	rule = palloc0(sizeof(Rule));
+	Rule *rule = palloc0(sizeof(Rule));
 	rule->topics.pattern = bytes_of_string(TextDatumGetCString(row->tts_values[OPTIONS_PATTERN]));
 	if (!row->tts_isnull[OPTIONS_ENVELOPE])
 		rule->envelope = record_envelope_named(TextDatumGetCString(row->tts_values[OPTIONS_ENVELOPE]));
@@ -64,7 +62,6 @@ static void
 reread(const Catalog *catalog)
 {
 	uint64 version = catalog->version;
-	MemoryContext caller;
 
 	if (cache.memory == nullptr)
 		cache.memory =
@@ -72,7 +69,7 @@ reread(const Catalog *catalog)
 	cache.catalog_version = 0;
 	cache.rules = NIL;
 	MemoryContextReset(cache.memory);
-	caller = MemoryContextSwitchTo(cache.memory);
+	MemoryContext caller = MemoryContextSwitchTo(cache.memory);
 	catalog_visit_latest(catalog_relation("topic_options"), read_rule, nullptr);
 	topic_rules_arrange(cache.rules);
 	MemoryContextSwitchTo(caller);

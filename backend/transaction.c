@@ -50,12 +50,11 @@ write_events(bool preparing)
 	{
 		/* A procedure's COMMIT runs in memory that outlasts the transaction. */
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-		LogWriter *writer;
 
 		/* TOAST needs a snapshot. */
 		PushActiveSnapshot(GetTransactionSnapshot());
 		signals[SIGNAL_COMMIT] = true;
-		writer = log_writer_open(buffer_count(), preparing);
+		LogWriter *writer = log_writer_open(buffer_count(), preparing);
 		buffer_visit(append_tuples, writer);
 		log_writer_close(writer);
 		PopActiveSnapshot();

@@ -135,14 +135,13 @@ outbox_wait(PG_FUNCTION_ARGS)
 									.sees_latest = true};
 	Range range = {.first = 1};
 	TimestampTz start = GetCurrentTimestamp();
-	TimestampTz deadline;
 
 	argument_required(fcinfo, 0, "timeout");
 	if (buffer_count() > 0)
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("cannot wait in a transaction that has emitted"),
 				errdetail("Its events are published only after it commits."), errhint("COMMIT first."));
-	deadline = DatumGetTimestampTz(
+	TimestampTz deadline = DatumGetTimestampTz(
 		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(start), PG_GETARG_DATUM(0)));
 
 	if (PG_ARGISNULL(1))
@@ -166,11 +165,9 @@ probe_answered(void *probe)
 static bool
 ask_relay_to_probe(void)
 {
-	uint64 probe;
-
 	if (shared_own_database() == nullptr || RecoveryInProgress())
 		return false;
-	probe = shared_signal(shared_own_database(), SIGNAL_PROBE);
+	uint64 probe = shared_signal(shared_own_database(), SIGNAL_PROBE);
 	return wait_until(probe_answered, &probe,
 					  TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CHECK_TIMEOUT_MS));
 }

@@ -44,14 +44,11 @@ PG_FUNCTION_INFO_V1(outbox_payload);
 Datum
 outbox_payload(PG_FUNCTION_ARGS)
 {
-	Jsonb *payload;
-	Bytes value;
-
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		PG_RETURN_NULL();
-	value = bytes_of_varlena(PG_GETARG_DATUM(0));
-	payload = PG_ARGISNULL(2) ? value_as_jsonb(value, PG_GETARG_CHAR(1))
-							  : avro_as_jsonb(value, PG_GETARG_UUID_P(2));
+	Bytes value = bytes_of_varlena(PG_GETARG_DATUM(0));
+	Jsonb *payload = PG_ARGISNULL(2) ? value_as_jsonb(value, PG_GETARG_CHAR(1))
+									 : avro_as_jsonb(value, PG_GETARG_UUID_P(2));
 	if (payload == nullptr)
 		PG_RETURN_NULL();
 	PG_RETURN_JSONB_P(payload);

@@ -79,7 +79,6 @@ avro_decimal_from_text(Bytes text, int precision, int scale, Bytes *unscaled)
 	bool negative = take(&text, '-');
 	Bytes whole = take_digits(&text);
 	Bytes fraction = take(&text, '.') ? take_digits(&text) : bytes_of_string("");
-	BigInteger number;
 
 	Assert(scale >= 0);
 	if (text.length > 0 || whole.length == 0)
@@ -92,6 +91,7 @@ avro_decimal_from_text(Bytes text, int precision, int scale, Bytes *unscaled)
 	if (whole.length > precision - scale)
 		return "has more digits than the precision allows";
 
+	BigInteger number;
 	number.start = END;
 	for (int i = 0; i < whole.length; i++)
 		append_digit(&number, whole.data[i] - '0');
@@ -128,12 +128,12 @@ avro_decimal_to_text(Bytes unscaled, int64 scale)
 	char digits[AVRO_MAX_DECIMAL_DIGITS + 2 * GROUP_DIGITS + 1];
 	char *first = digits + sizeof(digits) - 1;
 	bool negative = unscaled.length > 0 && IS_HIGHBIT_SET(unscaled.data[0]);
-	BigInteger number;
 
 	unscaled = shortest(unscaled);
 	if (unscaled.length > AVRO_MAX_DECIMAL_BYTES || scale > AVRO_MAX_DECIMAL_DIGITS ||
 		scale < -AVRO_MAX_DECIMAL_DIGITS)
 		return nullptr;
+	BigInteger number;
 	number.start = END - unscaled.length;
 	memcpy(number.bytes + number.start, unscaled.data, unscaled.length);
 	if (negative)

@@ -180,12 +180,12 @@ read_float(Decoder *decoder, const AvroType *type)
 	uint64 bits = read_little_endian(decoder, type->kind == AVRO_FLOAT ? sizeof(float) : sizeof(double));
 	uint32 narrow_bits = (uint32) bits;
 	float narrow;
-	double wide;
-	char *text;
 
 	memcpy(&narrow, &narrow_bits, sizeof(narrow));
+	double wide;
 	memcpy(&wide, &bits, sizeof(wide));
-	text = type->kind == AVRO_FLOAT ? float_to_shortest_decimal(narrow) : double_to_shortest_decimal(wide);
+	char *text =
+		type->kind == AVRO_FLOAT ? float_to_shortest_decimal(narrow) : double_to_shortest_decimal(wide);
 	if (isfinite(type->kind == AVRO_FLOAT ? narrow : wide))
 		return number_value(text);
 	return string_value(bytes_of_string(text));
@@ -385,7 +385,6 @@ avro_decode(const AvroSchema *schema, Bytes value, const char **problem)
 		.rest = value.length > 0 ? value : bytes_of_string(""),
 		.budget = Min(BASE_BUDGET + (int64) BUDGET_PER_BYTE * value.length, AVRO_MAX_VALUE_BYTES),
 	};
-	Jsonb *json;
 
 	if (value.length > AVRO_MAX_VALUE_BYTES)
 		fail(&decoder, TOO_LARGE);
@@ -393,7 +392,7 @@ avro_decode(const AvroSchema *schema, Bytes value, const char **problem)
 	if (decoder.rest.length > 0)
 		fail(&decoder, "bytes are left over after the value");
 	MemoryContextSwitchTo(caller);
-	json = decoder.problem ? nullptr : JsonbValueToJsonb(decoder.result);
+	Jsonb *json = decoder.problem ? nullptr : JsonbValueToJsonb(decoder.result);
 	MemoryContextDelete(scratch);
 	*problem = decoder.problem;
 	return json;

@@ -89,10 +89,9 @@ encode_missing(Encoder *encoder, const AvroMember *field)
 {
 	static const AvroInput null = {INPUT_NULL};
 	bool was_in_default = encoder->in_default;
-	bool fits;
 
 	encoder->in_default = true;
-	fits = encode(encoder, field->type, field->default_value ? field->default_value : &null);
+	bool fits = encode(encoder, field->type, field->default_value ? field->default_value : &null);
 	encoder->in_default = was_in_default;
 	return fits || fail_field(encoder, ERRCODE_NULL_VALUE_NOT_ALLOWED,
 							  "is missing, and its default does not fit its type", field->type, field->name);
@@ -172,16 +171,14 @@ refuse_depth(void)
 static bool
 encode_container(Encoder *encoder, const AvroType *type, const AvroInput *input)
 {
-	bool fits;
-
 	if (input->kind != (type->kind == AVRO_ARRAY ? INPUT_ARRAY : INPUT_OBJECT))
 		return fail_value(encoder, avro_wrong_kind, type, input);
 	if (++encoder->depth > AVRO_MAX_DEPTH)
 		refuse_depth();
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	fits = type->kind == AVRO_RECORD ? encode_record(encoder, type, input)
-									 : encode_array_or_map(encoder, type, input);
+	bool fits = type->kind == AVRO_RECORD ? encode_record(encoder, type, input)
+										  : encode_array_or_map(encoder, type, input);
 	encoder->depth--;
 	return fits;
 }
@@ -224,15 +221,13 @@ check_limits(Encoder *encoder)
 static bool
 encode(Encoder *encoder, const AvroType *type, const AvroInput *input)
 {
-	const char *problem;
-
 	check_limits(encoder);
 	if (type->kind == AVRO_UNION)
 		return encode_union(encoder, type, input);
 	if (type->kind == AVRO_RECORD || type->kind == AVRO_ARRAY || type->kind == AVRO_MAP)
 		return encode_container(encoder, type, input);
-	problem = encoder->in_default ? avro_write_default(&encoder->out, type, input)
-								  : avro_write_scalar(&encoder->out, type, input);
+	const char *problem = encoder->in_default ? avro_write_default(&encoder->out, type, input)
+											  : avro_write_scalar(&encoder->out, type, input);
 	return problem == nullptr || fail_value(encoder, problem, type, input);
 }
 
@@ -256,8 +251,6 @@ path_text(const Step *step)
 static const char *
 type_text(const AvroType *type)
 {
-	StringInfo text;
-
 	if (type->logical == LOGICAL_DECIMAL)
 		return psprintf("decimal(%d,%d)", type->precision, type->scale);
 	if (type->logical != LOGICAL_NONE)
@@ -266,7 +259,7 @@ type_text(const AvroType *type)
 		return psprintf("%s of %d bytes", type->name, type->size);
 	if (type->kind != AVRO_UNION)
 		return type->name;
-	text = makeStringInfo();
+	StringInfo text = makeStringInfo();
 	for (int i = 0; i < Min(type->count, SHOWN_BRANCHES); i++)
 		appendStringInfo(text, "%s%s", i > 0 ? ", " : "", type_text(type->members[i].type));
 	return psprintf("[%s%s]", text->data, type->count > SHOWN_BRANCHES ? ", ..." : "");

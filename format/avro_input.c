@@ -96,10 +96,10 @@ static void
 read_container(AvroInput *input, JsonbContainer *container, StringReader read_string, int depth)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(container);
-	JsonbValue json;
 
 	set_container(input, JsonContainerIsObject(container) ? INPUT_OBJECT : INPUT_ARRAY,
 				  (int) JsonContainerSize(container), depth);
+	JsonbValue json;
 	JsonbIteratorNext(&iterator, &json, true);
 	for (int i = 0; i < input->count; i++)
 	{

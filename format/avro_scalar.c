@@ -45,11 +45,10 @@ write_little_endian(StringInfo out, uint64 bits, int size)
 static const char *
 read_integer(const AvroInput *input, int64 *value)
 {
-	char *end;
-
 	if (input->kind != INPUT_NUMBER)
 		return avro_wrong_kind;
 	errno = 0;
+	char *end;
 	*value = strtoll(input->text.data, &end, 10);
 	if (errno != 0)
 		return OUT_OF_RANGE;
@@ -95,10 +94,10 @@ write_float(StringInfo out, const AvroType *type, const AvroInput *input)
 		uint32 narrow_bits;
 		uint64 wide_bits;
 	} value;
-	bool infinite;
 
 	if (text == nullptr)
 		return avro_wrong_kind;
+	bool infinite;
 	if (type->kind == AVRO_FLOAT)
 	{
 		value.narrow = strtof(text, nullptr);
@@ -129,13 +128,12 @@ static const char *
 write_hex(StringInfo out, const AvroType *type, Bytes text)
 {
 	bool valid = text.length >= 2 && text.length % 2 == 0 && memcmp(text.data, "\\x", 2) == 0;
-	char *bytes;
 
 	for (int i = 2; valid && i < text.length; i++)
 		valid = isxdigit((unsigned char) text.data[i]);
 	if (!valid)
 		return "is not \\x followed by pairs of hexadecimal digits";
-	bytes = palloc(text.length / 2);
+	char *bytes = palloc(text.length / 2);
 	return write_binary(out, type, (Bytes){bytes, (int) hex_decode(text.data + 2, text.length - 2, bytes)});
 }
 
@@ -185,10 +183,10 @@ write_big_decimal(StringInfo out, Bytes text)
 	int scale = point ? (int) Min(text.data + text.length - point - 1, AVRO_MAX_DECIMAL_DIGITS) : 0;
 	Bytes unscaled;
 	const char *problem = avro_decimal_from_text(text, AVRO_MAX_DECIMAL_DIGITS, scale, &unscaled);
-	StringInfoData inner;
 
 	if (problem != nullptr)
 		return problem;
+	StringInfoData inner;
 	initStringInfo(&inner);
 	avro_write_bytes(&inner, unscaled);
 	avro_write_long(&inner, scale);
@@ -241,8 +239,6 @@ write_bytes_or_fixed(StringInfo out, const AvroType *type, const AvroInput *inpu
 static const char *
 write_string_or_enum(StringInfo out, const AvroType *type, Bytes text)
 {
-	const AvroMember *symbol;
-
 	if (type->logical == LOGICAL_UUID)
 		return write_uuid(out, type, text);
 	if (type->kind == AVRO_STRING)
@@ -250,7 +246,7 @@ write_string_or_enum(StringInfo out, const AvroType *type, Bytes text)
 		avro_write_bytes(out, text);
 		return nullptr;
 	}
-	symbol = avro_type_member(type, text);
+	const AvroMember *symbol = avro_type_member(type, text);
 	if (symbol == nullptr)
 		return "is not one of the symbols";
 	avro_write_long(out, symbol->index);

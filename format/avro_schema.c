@@ -163,20 +163,18 @@ define(Parser *parser, AvroType *type, const JsonbValue *json, const char *space
 {
 	const char *name = parse_name(parser, require(parser, json, "name"), true);
 	const JsonbValue *own_space = json_text_member(json, "namespace");
-	const char *dot;
-	Definition *definition;
-	bool found;
 
 	if (own_space != nullptr && own_space->type == jbvString)
 		space = own_space->val.string.len == 0 ? "" : parse_name(parser, own_space, true);
 	type->name = MemoryContextStrdup(parser->result, full_name(parser, name, space));
-	definition = hash_search(parser->definitions, type->name, HASH_ENTER, &found);
+	bool found;
+	Definition *definition = hash_search(parser->definitions, type->name, HASH_ENTER, &found);
 	if (found || find_kind(type->name, AVRO_STRING) >= 0)
 		refuse(parser, psprintf("the type \"%s\" is defined twice", type->name));
 	definition->type = type;
 	parser->record = type->name;
 	parser->field = nullptr;
-	dot = strrchr(type->name, '.');
+	const char *dot = strrchr(type->name, '.');
 	return dot ? pnstrdup(type->name, dot - type->name) : "";
 }
 
@@ -185,11 +183,11 @@ resolve(Parser *parser, const JsonbValue *json, const char *space)
 {
 	const char *name = parse_name(parser, json, true);
 	int kind = find_kind(name, AVRO_STRING);
-	Definition *definition;
 
 	if (kind >= 0)
 		return new_type(parser, kind);
-	definition = hash_search(parser->definitions, full_name(parser, name, space), HASH_FIND, nullptr);
+	Definition *definition =
+		hash_search(parser->definitions, full_name(parser, name, space), HASH_FIND, nullptr);
 	/* As in Java, a short name also finds a type that has no namespace. */
 	if (definition == nullptr)
 		definition = hash_search(parser->definitions, name, HASH_FIND, nullptr);
@@ -371,15 +369,13 @@ parse_object(Parser *parser, const JsonbValue *json, const char *space)
 {
 	const JsonbValue *inner = require(parser, json, "type");
 	const char *name = string_of(inner);
-	AvroType *type;
-	int kind;
 
 	if (name == nullptr)
 		refuse(parser, "the \"type\" of a type must be a name");
-	kind = strcmp(name, "error") == 0 ? AVRO_RECORD : find_kind(name, AVRO_MAP);
+	int kind = strcmp(name, "error") == 0 ? AVRO_RECORD : find_kind(name, AVRO_MAP);
 	if (kind < 0)
 		return resolve(parser, inner, space);
-	type = new_type(parser, kind);
+	AvroType *type = new_type(parser, kind);
 	if (kind == AVRO_ARRAY || kind == AVRO_MAP)
 		type->item = parse_type(parser, require(parser, json, kind == AVRO_MAP ? "values" : "items"), space);
 	else if (kind > AVRO_STRING)
@@ -413,7 +409,6 @@ avro_schema_parse(Bytes text, MemoryContext lifetime)
 	HASHCTL table = {.keysize = MAX_NAME_LENGTH + 1, .entrysize = sizeof(Definition), .hcxt = scratch};
 	ErrorContextCallback context = {error_context_stack, name_the_schema};
 	Parser parser = {};
-	AvroSchema *schema;
 
 	if (text.length > AVRO_MAX_SCHEMA_BYTES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -423,7 +418,7 @@ avro_schema_parse(Bytes text, MemoryContext lifetime)
 	parser.definitions =
 		hash_create("outbox Avro names", 16, &table, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	error_context_stack = &context;
-	schema = parse_type(&parser, json_text_parse(text, AVRO_MAX_DEPTH), "");
+	AvroSchema *schema = parse_type(&parser, json_text_parse(text, AVRO_MAX_DEPTH), "");
 	error_context_stack = context.previous;
 
 	MemoryContextSetParent(parser.result, lifetime);

@@ -81,11 +81,11 @@ static bool
 take_offset(const char **at, int *seconds)
 {
 	int sign = **at == '-' ? -1 : 1;
-	int part;
 
 	*seconds = 0;
 	if (take(at, "Zz") || !take(at, "+-"))
 		return true;
+	int part;
 	for (int unit = SECS_PER_HOUR; unit > 0; unit /= 60)
 	{
 		if (!take_number(at, 2, 2, unit == SECS_PER_HOUR ? 23 : 59, &part))
@@ -104,7 +104,6 @@ read_timestamp(const AvroType *type, const char *at, bool before_christ, int64 *
 	int64 unit = ticks_per_second(type);
 	int64 days;
 	int64 time = 0;
-	int64 seconds;
 	int offset = 0;
 
 	if (!take_date(&at, before_christ, &days) ||
@@ -114,7 +113,7 @@ read_timestamp(const AvroType *type, const char *at, bool before_christ, int64 *
 		return "must end after the time, with no time zone";
 	if (!take_offset(&at, &offset) || *at != '\0')
 		return "has a time zone that is not Z or an offset such as +01:00";
-	seconds = days * SECS_PER_DAY - offset + time / unit;
+	int64 seconds = days * SECS_PER_DAY - offset + time / unit;
 	time %= unit;
 	/* The lowest timestamp's whole second is itself out of range. */
 	if (seconds < 0)
@@ -147,13 +146,12 @@ avro_time_from_text(const AvroType *type, Bytes text, int64 *ticks)
 static char *
 date_text(int64 days)
 {
-	int year;
-	int month;
-	int day;
-
 	if (days < date2j(1, 1, 1) - UNIX_EPOCH_JDATE ||
 		days > date2j(LAST_SHOWN_YEAR, 12, 31) - UNIX_EPOCH_JDATE)
 		return nullptr;
+	int year;
+	int month;
+	int day;
 	j2date((int) days + UNIX_EPOCH_JDATE, &year, &month, &day);
 	return psprintf("%04d-%02d-%02d", year, month, day);
 }
@@ -173,13 +171,12 @@ avro_time_to_text(const AvroType *type, int64 ticks)
 {
 	int64 day = ticks_per_second(type) * SECS_PER_DAY;
 	int64 time = ticks % day;
-	char *date;
 
 	if (type->logical == LOGICAL_DATE)
 		return date_text(ticks);
 	if (type->logical == LOGICAL_TIME)
 		return ticks >= 0 && ticks < day ? time_text(type, ticks) : nullptr;
-	date = date_text(ticks / day - (time < 0));
+	char *date = date_text(ticks / day - (time < 0));
 	if (date == nullptr)
 		return nullptr;
 	return psprintf("%sT%s%s", date, time_text(type, time < 0 ? time + day : time),

@@ -61,11 +61,9 @@ bytes_equal(Bytes a, Bytes b)
 static inline Bytes
 bytes_to_utf8(Bytes text)
 {
-	const char *converted;
-
 	if (text.data == nullptr)
 		return text;
-	converted = pg_server_to_any(text.data, text.length, PG_UTF8);
+	const char *converted = pg_server_to_any(text.data, text.length, PG_UTF8);
 	return converted == text.data ? text : bytes_of_string(converted);
 }
 

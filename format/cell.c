@@ -10,10 +10,9 @@
 void
 cell_type_init(CellType *type, Oid oid)
 {
+	type->base_type = getBaseType(oid);
 	Oid output;
 	bool is_varlena;
-
-	type->base_type = getBaseType(oid);
 	getTypeOutputInfo(type->base_type, &output, &is_varlena);
 	fmgr_info(output, &type->output);
 }
@@ -23,12 +22,11 @@ Datum
 cell_text(CellType *type, Datum value)
 {
 	PinnedSettings pinned = {};
-	char *text;
 
 	if (type->base_type == TEXTOID || type->base_type == VARCHAROID || type->base_type == BPCHAROID)
 		return PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
 	pinned_settings_prepare_call(&pinned, type->output.fn_oid);
-	text = OutputFunctionCall(&type->output, value);
+	char *text = OutputFunctionCall(&type->output, value);
 	pinned_settings_end(&pinned);
 	return CStringGetTextDatum(text);
 }

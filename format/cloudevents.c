@@ -105,13 +105,12 @@ static void
 append_base64(StringInfo json, Bytes prefix, Bytes value)
 {
 	StringInfoData whole;
-	Bytes lines;
 
 	initStringInfo(&whole);
 	if (prefix.data != nullptr)
 		appendBinaryStringInfo(&whole, prefix.data, prefix.length);
 	appendBinaryStringInfo(&whole, value.data, value.length);
-	lines = bytes_of_varlena(
+	Bytes lines = bytes_of_varlena(
 		DirectFunctionCall2(binary_encode, PointerGetDatum(cstring_to_text_with_len(whole.data, whole.len)),
 							CStringGetTextDatum("base64")));
 	appendStringInfoChar(json, '"');
@@ -125,10 +124,9 @@ append_base64(StringInfo json, Bytes prefix, Bytes value)
 void
 cloudevents_structure(const Event *event, Record *record)
 {
-	StringInfoData json;
-
 	if (record->value.data == nullptr)
 		return;
+	StringInfoData json;
 	initStringInfo(&json);
 	appendStringInfoChar(&json, '{');
 	move_attributes(record, &json);

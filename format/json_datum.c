@@ -51,8 +51,6 @@ static JsonType
 classify_by_catalog(Oid type)
 {
 	const TypeCacheEntry *entry = lookup_type_cache(type, 0);
-	Oid function;
-	bool is_varlena;
 
 	if (entry->typtype == TYPTYPE_DOMAIN)
 		return classify(getBaseType(type));
@@ -60,9 +58,11 @@ classify_by_catalog(Oid type)
 		return (JsonType){KIND_ROW, type};
 	if (IsTrueArrayType(entry) || type == ANYARRAYOID || type == ANYCOMPATIBLEARRAYOID)
 		return (JsonType){KIND_ARRAY, type};
+	Oid function;
 	if (type >= FirstNormalObjectId &&
 		find_coercion_pathway(JSONOID, type, COERCION_EXPLICIT, &function) == COERCION_PATH_FUNC)
 		return (JsonType){KIND_CAST, type, function};
+	bool is_varlena;
 	getTypeOutputInfo(type, &function, &is_varlena);
 	return (JsonType){KIND_OTHER, type, function};
 }
@@ -146,12 +146,11 @@ print_dimension(StringInfo out, const Elements *elements, int dimension, PinnedS
 	json_print_literal(out, "[");
 	for (int i = 0; i < count; i++)
 	{
-		Datum value;
-		bool is_null;
-
 		CHECK_FOR_INTERRUPTS();
 		if (i > 0)
 			json_print_literal(out, ",");
+		Datum value;
+		bool is_null;
 		if (dimension + 1 < dimensions)
 			print_dimension(out, elements, dimension + 1, pinned);
 		else if (array_iterate(elements->iterator, &value, &is_null) && !is_null)
@@ -204,10 +203,8 @@ print_json(StringInfo out, Datum json)
 static void
 print_by_function(StringInfo out, Datum value, JsonType type, PinnedSettings *pinned)
 {
-	Datum result;
-
 	pinned_settings_prepare_call(pinned, type.function);
-	result = OidFunctionCall1(type.function, value);
+	Datum result = OidFunctionCall1(type.function, value);
 	if (type.kind == KIND_CAST)
 		print_json(out, result);
 	else if (type.kind == KIND_FLOAT)

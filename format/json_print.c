@@ -70,11 +70,9 @@ json_print_string(StringInfo out, Bytes text)
 	json_print_literal(out, "\"");
 	for (;;)
 	{
-		int plain;
-
 		if (text.length >= out->maxlen - out->len)
 			enlargeStringInfo(out, text.length);
-		plain = copy_plain(out->data + out->len, text.data, text.length);
+		int plain = copy_plain(out->data + out->len, text.data, text.length);
 		out->len += plain;
 		if (plain == text.length)
 			break;

@@ -122,7 +122,6 @@ take_escape(Reader *reader, char *character)
 {
 	static const char escapes[] = "\"\\/bfnrt";
 	const char *escape = peek(reader) != '\0' ? strchr(escapes, peek(reader)) : nullptr;
-	pg_wchar code;
 
 	if (escape != nullptr)
 	{
@@ -130,7 +129,7 @@ take_escape(Reader *reader, char *character)
 		*character = "\"\\/\b\f\n\r\t"[escape - escapes];
 		return 1;
 	}
-	code = take(reader, 'u') ? take_code_unit(reader) : 0;
+	pg_wchar code = take(reader, 'u') ? take_code_unit(reader) : 0;
 	if (code == 0 || is_utf16_surrogate_second(code))
 		return 0;
 	if (is_utf16_surrogate_first(code))
@@ -148,20 +147,16 @@ take_escape(Reader *reader, char *character)
 static Bytes
 unescape(Reader *reader, Bytes plain)
 {
-	char *start;
-
 	if (reader->unescaped == nullptr)
 		reader->unescaped = palloc(reader->end - plain.data);
-	start = reader->unescaped;
+	char *start = reader->unescaped;
 	for (;;)
 	{
-		int length;
-
 		memcpy(reader->unescaped, plain.data, plain.length);
 		reader->unescaped += plain.length;
 		if (!take(reader, '\\'))
 			return (Bytes){start, (int) (reader->unescaped - start)};
-		length = take_escape(reader, reader->unescaped);
+		int length = take_escape(reader, reader->unescaped);
 		if (length == 0)
 			return NO_BYTES;
 		reader->unescaped += length;
@@ -184,15 +179,13 @@ read_string(Reader *reader, JsonbValue *value)
 static bool
 skip_fraction_and_exponent(Reader *reader)
 {
-	int digits;
-
 	if (take(reader, '.') && take_digits(reader) == 0)
 		return false;
 	if (!take(reader, 'e') && !take(reader, 'E'))
 		return true;
 	if (!take(reader, '+'))
 		take(reader, '-');
-	digits = take_digits(reader);
+	int digits = take_digits(reader);
 	return digits > 0 && digits <= MOST_EXPONENT_DIGITS;
 }
 
@@ -203,7 +196,6 @@ read_number(Reader *reader, JsonbValue *value)
 	bool is_negative = take(reader, '-');
 	int digits = take(reader, '0') ? 1 : take_digits(reader);
 	const char *end_of_whole = reader->next;
-	char text[LONGEST_NUMBER + 1];
 
 	if (digits == 0 || !skip_fraction_and_exponent(reader) || reader->next - start > LONGEST_NUMBER)
 		return false;
@@ -217,6 +209,7 @@ read_number(Reader *reader, JsonbValue *value)
 		value->val.numeric = int64_to_numeric(is_negative ? -whole : whole);
 		return true;
 	}
+	char text[LONGEST_NUMBER + 1];
 	memcpy(text, start, reader->next - start);
 	text[reader->next - start] = '\0';
 	value->val.numeric = DatumGetNumeric(DirectFunctionCall3(

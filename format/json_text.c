@@ -121,13 +121,12 @@ JsonbValue *
 json_text_parse(Bytes text, int max_depth)
 {
 	JsonbValue *value = palloc(sizeof(JsonbValue));
-	Jsonb *json;
 
 	text = json_text_without_mark(text);
 	if (!pg_verify_mbstr(PG_UTF8, text.data, text.length, true))
 		ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE), errmsg("JSON text is not UTF-8"),
 				errhint("Save it as UTF-8."));
-	json = DatumGetJsonbP(DirectFunctionCall1(
+	Jsonb *json = DatumGetJsonbP(DirectFunctionCall1(
 		jsonb_in, CStringGetDatum(disguise(pnstrdup(text.data, text.length), max_depth))));
 	if (!JsonbExtractScalar(&json->root, value))
 		JsonbToJsonbValue(json, value);
@@ -168,11 +167,9 @@ json_text_string(const JsonbValue *string)
 int32
 json_text_natural(const JsonbValue *number)
 {
-	double value;
-
 	if (number == nullptr || number->type != jbvNumeric)
 		return -1;
-	value =
+	double value =
 		DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, NumericGetDatum(number->val.numeric)));
 	return value >= 0 && value <= PG_INT32_MAX && value == (int32) value ? (int32) value : -1;
 }

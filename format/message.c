@@ -24,11 +24,10 @@ static Bytes
 readable(Bytes bytes)
 {
 	Bytes text = value_as_text(bytes);
-	char *hex;
 
 	if (text.data != nullptr || bytes.data == nullptr)
 		return text;
-	hex = palloc(bytes_needed(bytes.length, 2, 2));
+	char *hex = palloc(bytes_needed(bytes.length, 2, 2));
 	hex[0] = '\\';
 	hex[1] = 'x';
 	return (Bytes){hex, 2 + (int) hex_encode(bytes.data, bytes.length, hex + 2)};
@@ -76,22 +75,19 @@ static Jsonb *
 headers_as_json(Headers headers)
 {
 	JsonbPair *pairs = palloc(bytes_needed(headers.count, sizeof(JsonbPair), 0));
-	JsonbValue object;
 
 	for (int i = 0; i < headers.count; i++)
 		pairs[i] = (JsonbPair){json_of_text(headers.all[i].name), json_of_text(headers.all[i].value), i};
-	object = json_read_object(pairs, headers.count);
+	JsonbValue object = json_read_object(pairs, headers.count);
 	return JsonbValueToJsonb(&object);
 }
 
 static Jsonb *
 payload_of(Bytes value)
 {
-	Jsonb *json;
-
 	if (value.length > LARGEST_PAYLOAD || value_as_text(value).data == nullptr)
 		return nullptr;
-	json = json_read(value);
+	Jsonb *json = json_read(value);
 	return json != nullptr ? json : value_as_jsonb(value, VALUE_TEXT);
 }
 
@@ -144,11 +140,9 @@ check_printed_size(Jsonb *event)
 
 	while ((token = JsonbIteratorNext(&iterator, &item, false)) != WJB_DONE)
 	{
-		char *text;
-
 		if ((token != WJB_VALUE && token != WJB_ELEM) || item.type != jbvNumeric)
 			continue;
-		text = DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(item.val.numeric)));
+		char *text = DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(item.val.numeric)));
 		digits += strlen(text);
 		pfree(text);
 		if (digits > LARGEST_PAYLOAD)
@@ -173,8 +167,6 @@ unwrap(Message *message, Headers *headers)
 {
 	Jsonb *event = message->payload;
 	JsonbIterator *iterator = JsonbIteratorInit(&event->root);
-	JsonbIteratorToken token;
-	JsonbValue item;
 	Bytes name = NO_BYTES;
 
 	check_printed_size(event);
@@ -184,6 +176,8 @@ unwrap(Message *message, Headers *headers)
 	/* An event without data is no tombstone. */
 	message->value = bytes_of_string("");
 	message->payload = nullptr;
+	JsonbIteratorToken token;
+	JsonbValue item;
 	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
 	{
 		if (token == WJB_KEY)
@@ -220,10 +214,9 @@ message_read(const Record *record)
 int32
 message_schema_id(Bytes value)
 {
-	uint32 id;
-
 	if (value.length < SCHEMA_PREFIX_LENGTH || value.data[0] != 0)
 		return -1;
+	uint32 id;
 	memcpy(&id, value.data + 1, sizeof(id));
 	return Max((int32) pg_ntoh32(id), -1);
 }

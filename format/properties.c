@@ -62,13 +62,13 @@ properties_parse(const char *file, const char *text, int length)
 {
 	Lines lines = {text, 0};
 	List *properties = NIL;
-	StringInfoData line;
 
 	if (!pg_verify_mbstr(PG_UTF8, text, length, true))
 		properties_refuse(file, 0, "it is not UTF-8 text; save it as UTF-8");
 	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 		lines.next += strlen(BYTE_ORDER_MARK);
 
+	StringInfoData line;
 	initStringInfo(&line);
 	while (*lines.next != '\0')
 	{

@@ -49,13 +49,11 @@ record_add_own_header(Record *record, const Event *event, const char *name, Byte
 Bytes
 record_text_of_json(JsonbValue *value)
 {
-	Jsonb *json;
-
 	if (value->type == jbvNull)
 		return NO_BYTES;
 	if (value->type == jbvString)
 		return (Bytes){value->val.string.val, value->val.string.len};
-	json = JsonbValueToJsonb(value);
+	Jsonb *json = JsonbValueToJsonb(value);
 	return bytes_of_string(JsonbToCString(nullptr, &json->root, (int) VARSIZE(json)));
 }
 

@@ -43,9 +43,9 @@ void
 topic_rules_arrange(List *rules)
 {
 	const TopicRule *previous = nullptr;
-	ListCell *cell;
 
 	list_sort(rules, by_stem_then_width);
+	ListCell *cell;
 	foreach(cell, rules)
 	{
 		TopicRule *rule = lfirst(cell);

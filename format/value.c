@@ -135,16 +135,14 @@ value_true_format(EncodedValue value)
 Bytes
 value_as_text(Bytes value)
 {
-	Jsonb *quoted;
-	JsonbValue string;
-
 	if (value.data == nullptr || !pg_verify_mbstr(PG_UTF8, value.data, value.length, true))
 		return NO_BYTES;
 	if (GetDatabaseEncoding() == PG_UTF8)
 		return value;
-	quoted = try_conversion(quote_text, value);
+	Jsonb *quoted = try_conversion(quote_text, value);
 	if (quoted == nullptr)
 		return NO_BYTES;
+	JsonbValue string;
 	JsonbExtractScalar(&quoted->root, &string);
 	return (Bytes){string.val.string.val, string.val.string.len};
 }
@@ -153,10 +151,8 @@ value_as_text(Bytes value)
 Jsonb *
 value_as_jsonb(Bytes value, ValueFormat format)
 {
-	Jsonb *json;
-
 	if (format == VALUE_BINARY)
 		return nullptr;
-	json = try_conversion(parse_json, value);
+	Jsonb *json = try_conversion(parse_json, value);
 	return json != nullptr ? json : try_conversion(quote_text, value);
 }

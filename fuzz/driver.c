@@ -83,11 +83,10 @@ Datum
 outbox_fuzz(PG_FUNCTION_ARGS)
 {
 	Datum *words;
-	char **arguments;
 	int count;
 
 	deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), TEXTOID, -1, false, TYPALIGN_INT, &words, nullptr, &count);
-	arguments = palloc0(sizeof(char *) * (count + 1));
+	char **arguments = palloc0(sizeof(char *) * (count + 1));
 	for (int i = 0; i < count; i++)
 		arguments[i] = TextDatumGetCString(words[i]);
 	target = fuzz_target(arguments[0]);

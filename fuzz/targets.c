@@ -17,17 +17,14 @@ static AvroSchema *every_type;
 static void
 decode_and_encode(const AvroSchema *schema, Bytes value)
 {
-	const char *problem;
-	Jsonb *json;
-	const char *text;
-
 	fuzz_may_refuse = false;
-	json = avro_decode(schema, value, &problem);
+	const char *problem;
+	Jsonb *json = avro_decode(schema, value, &problem);
 	if ((json == nullptr) == (problem == nullptr))
 		abort();
 	if (json == nullptr)
 		return;
-	text = JsonbToCString(nullptr, &json->root, 0);
+	const char *text = JsonbToCString(nullptr, &json->root, 0);
 	pg_verifymbstr(text, (int) strlen(text), false);
 	fuzz_may_refuse = true;
 	avro_encode(schema, json);
@@ -45,10 +42,9 @@ fuzz_avro_schema(Bytes input)
 {
 	int length = (int) strnlen(input.data, input.length);
 	int value_start = Min(length + 1, input.length);
-	AvroSchema *schema;
 
 	fuzz_may_refuse = true;
-	schema = avro_schema_parse((Bytes){input.data, length}, CurrentMemoryContext);
+	AvroSchema *schema = avro_schema_parse((Bytes){input.data, length}, CurrentMemoryContext);
 	decode_and_encode(schema, (Bytes){input.data + value_start, input.length - value_start});
 	fuzz_may_refuse = true;
 	avro_encode(schema, DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum("{}"))));
@@ -94,7 +90,6 @@ static void
 fuzz_message(Bytes input)
 {
 	Record record = {.headers = palloc(input.length * sizeof(Header))};
-	Message message;
 
 	fuzz_may_refuse = false;
 	record.key = take_line(&input);
@@ -104,7 +99,7 @@ fuzz_message(Bytes input)
 		record.headers[record.header_count].name = take_line(&input);
 		record.headers[record.header_count].value = input.length > 0 ? take_line(&input) : NO_BYTES;
 	}
-	message = message_read(&record);
+	Message message = message_read(&record);
 	message_schema_id(bytes_copy(message.value));
 	verify_text(message.id);
 	verify_text(message.source);
@@ -120,14 +115,11 @@ fuzz_message(Bytes input)
 static void
 fuzz_json(Bytes input)
 {
-	Jsonb *own;
-	Datum servers;
-
 	fuzz_may_refuse = false;
-	own = value_as_text(input).data != nullptr ? json_read(input) : nullptr;
+	Jsonb *own = value_as_text(input).data != nullptr ? json_read(input) : nullptr;
 	if (own == nullptr)
 		return;
-	servers = DirectFunctionCall1(jsonb_in, CStringGetDatum(pnstrdup(input.data, input.length)));
+	Datum servers = DirectFunctionCall1(jsonb_in, CStringGetDatum(pnstrdup(input.data, input.length)));
 	if (!bytes_equal(bytes_of_varlena(PointerGetDatum(own)), bytes_of_varlena(servers)))
 		abort();
 }
@@ -135,8 +127,6 @@ fuzz_json(Bytes input)
 FuzzTarget
 fuzz_target(const char *name)
 {
-	StringInfoData text;
-
 	if (strcmp(name, "json") == 0)
 		return fuzz_json;
 	if (strcmp(name, "message") == 0)
@@ -145,6 +135,7 @@ fuzz_target(const char *name)
 		return fuzz_properties;
 	if (strcmp(name, "avro_schema") == 0)
 		return fuzz_avro_schema;
+	StringInfoData text;
 	if (strcmp(name, "avro_decode") != 0 || small_file_read(EVERY_TYPE, &text) != nullptr)
 		ereport(FATAL, errmsg("cannot run the target \"%s\"", name));
 	every_type = avro_schema_parse((Bytes){text.data, text.len}, CurrentMemoryContext);

@@ -11,15 +11,11 @@ static HTAB *cache;
 static void
 keep_if_wanted(TupleTableSlot *row, void *wanted)
 {
-	StoredSchema *schema;
-	Bytes text;
-	char *copy;
-
 	if (memcmp(DatumGetUUIDP(row->tts_values[0]), wanted, sizeof(pg_uuid_t)) != 0)
 		return;
-	text = bytes_to_utf8(bytes_of_varlena(row->tts_values[1]));
-	copy = memcpy(MemoryContextAlloc(CacheMemoryContext, text.length), text.data, text.length);
-	schema = hash_search(cache, wanted, HASH_ENTER, nullptr);
+	Bytes text = bytes_to_utf8(bytes_of_varlena(row->tts_values[1]));
+	char *copy = memcpy(MemoryContextAlloc(CacheMemoryContext, text.length), text.data, text.length);
+	StoredSchema *schema = hash_search(cache, wanted, HASH_ENTER, nullptr);
 	schema->text = (Bytes){copy, text.length};
 	schema->parsed = nullptr;
 }
@@ -27,13 +23,11 @@ keep_if_wanted(TupleTableSlot *row, void *wanted)
 StoredSchema *
 avro_schemas_find(const pg_uuid_t *fingerprint)
 {
-	StoredSchema *schema;
-
 	if (cache == nullptr)
 		cache = hash_create("outbox Avro schemas", 16,
 							&(HASHCTL){.keysize = sizeof(pg_uuid_t), .entrysize = sizeof(StoredSchema)},
 							HASH_ELEM | HASH_BLOBS);
-	schema = hash_search(cache, fingerprint, HASH_FIND, nullptr);
+	StoredSchema *schema = hash_search(cache, fingerprint, HASH_FIND, nullptr);
 	if (schema != nullptr)
 		return schema;
 	catalog_visit_latest(catalog_relation("avro_schemas"), keep_if_wanted, (void *) fingerprint);

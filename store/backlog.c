@@ -17,13 +17,12 @@ static Tally
 current_tally(Database *database, const Cursors *cursors)
 {
 	Tally empty = {.from = cursors->lowest, .upto = cursors->lowest};
-	Tally tally;
 
 	if (database == nullptr)
 		return empty;
 	empty.generation = shared_read(database, SIGNAL_CHANGE);
 	SpinLockAcquire(&database->mutex);
-	tally = database->tally;
+	Tally tally = database->tally;
 	SpinLockRelease(&database->mutex);
 	return tally.generation == empty.generation && tally.from == empty.from && tally.upto > tally.from
 			   ? tally
@@ -63,14 +62,13 @@ bool
 backlog_extend_tally(Database *database, Snapshot snapshot, int64 horizon, Tally *tally)
 {
 	Cursors *cursors = cursors_read(snapshot);
-	LogReader reader;
-	bool complete;
 
 	*tally = current_tally(database, cursors);
 	if (tally->id == 0)
 		tally->id = GetCurrentTimestamp();
+	LogReader reader;
 	log_reader_open(&reader, snapshot, tally->upto, PG_INT64_MAX, horizon);
-	complete = count_rows(&reader, cursors, tally);
+	bool complete = count_rows(&reader, cursors, tally);
 	log_reader_close(&reader);
 	backlog_store_tally(database, *tally);
 	return complete;
@@ -100,9 +98,9 @@ oldest_unsent(Snapshot snapshot, const Cursors *cursors)
 {
 	TimestampTz oldest = GetCurrentTimestamp();
 	LogReader reader;
-	EventRow row;
 
 	log_reader_open(&reader, snapshot, cursors->lowest, 0, PG_INT64_MAX);
+	EventRow row;
 	for (int rows = 0; rows < ROWS_PER_COUNT && log_reader_next(&reader, &row); rows++)
 	{
 		oldest = DatumGetTimestampTz(row.values[COLUMN_CREATED_AT]);
@@ -121,10 +119,9 @@ backlog_measure(Snapshot snapshot)
 	Tally counted = {};
 	double scale = 1;
 	LogReader reader;
-	int64 pages;
 
 	log_reader_open(&reader, snapshot, known.upto, 0, PG_INT64_MAX);
-	pages = pages_left(&reader);
+	int64 pages = pages_left(&reader);
 	if (!count_rows(&reader, cursors, &counted))
 		scale = Max(1, (double) pages / (double) Max(1, pages - pages_left(&reader)));
 	log_reader_close(&reader);
@@ -165,9 +162,9 @@ backlog_first_unsent(Snapshot snapshot, int64 after, int64 upto)
 	int64 parked = first_parked(snapshot, after, upto);
 	int64 first = PG_INT64_MAX;
 	LogReader reader;
-	EventRow row;
 
 	log_reader_open(&reader, snapshot, Max(after, cursors->lowest), after, upto);
+	EventRow row;
 	while (first == PG_INT64_MAX && log_reader_next(&reader, &row))
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -89,10 +89,9 @@ catalog_visit_latest(Oid table, RowVisitor visit, void *argument)
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
 		Buffer buffer = ((BufferHeapTupleTableSlot *) row)->buffer;
-		bool visible;
 
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		visible = table_tuple_satisfies_snapshot(relation, row, latest);
+		bool visible = table_tuple_satisfies_snapshot(relation, row, latest);
 		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 		if (visible)
 		{

@@ -59,12 +59,10 @@ fill_row(Claims *claims, int number, Datum key)
 static bool
 is_found_by_search(Claims *claims, TupleTableSlot *row)
 {
-	ItemPointerData place;
-	bool found;
-
 	if (searches_left == 0)
 		return false;
-	found = keyed_table_find(&claims->table, row, &place);
+	ItemPointerData place;
+	bool found = keyed_table_find(&claims->table, row, &place);
 	searches_left = found ? SEARCHES_AFTER_DUPLICATE : searches_left - 1;
 	return found;
 }
@@ -94,15 +92,11 @@ claims_take(Claims *claims, Datum key)
 static bool
 may_be_replicated(const Claims *claims)
 {
-	Relation publications;
-	SysScanDesc scan;
-	bool any;
-
 	if (!RelationIsLogicallyLogged(claims->table.relation))
 		return false;
-	publications = table_open(PublicationRelationId, AccessShareLock);
-	scan = systable_beginscan(publications, InvalidOid, false, nullptr, 0, nullptr);
-	any = HeapTupleIsValid(systable_getnext(scan));
+	Relation publications = table_open(PublicationRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(publications, InvalidOid, false, nullptr, 0, nullptr);
+	bool any = HeapTupleIsValid(systable_getnext(scan));
 	systable_endscan(scan);
 	table_close(publications, AccessShareLock);
 	return any;

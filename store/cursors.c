@@ -16,9 +16,8 @@ cursors_read(Snapshot snapshot)
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
-		Cursor cursor;
-
 		slot_getsomeattrs(row, CURSOR_POSITION + 1);
+		Cursor cursor;
 		cursor.origin = DatumGetInt64(row->tts_values[CURSOR_ORIGIN]);
 		cursor.position = DatumGetInt64(row->tts_values[CURSOR_POSITION]);
 		cursors = repalloc(cursors, sizeof(Cursors) + (cursors->count + 1) * sizeof(Cursor));

@@ -92,10 +92,9 @@ keyed_table_insert(KeyedTable *table, TupleTableSlot *row)
 {
 	TransactionId transaction = GetCurrentTransactionId();
 	uint32 token = SpeculativeInsertionLockAcquire(transaction);
-	bool stays;
 
 	table_tuple_insert_speculative(table->relation, row, GetCurrentCommandId(true), 0, nullptr, token);
-	stays = keyed_table_index(table, row);
+	bool stays = keyed_table_index(table, row);
 	table_tuple_complete_speculative(table->relation, row, token, stays);
 	SpeculativeInsertionLockRelease(transaction);
 	return stays;

@@ -54,12 +54,10 @@ log_reader_close(LogReader *reader)
 bool
 log_reader_is_unsent(EventRow row, const Cursors *cursors)
 {
-	const Cursor *cursor;
-
 	if (DatumGetInt16(row.values[COLUMN_SEGMENT]) == SEGMENT_LOOSE)
 		return true;
 	if (!row.nulls[COLUMN_STATE])
 		return false;
-	cursor = cursors_find(cursors, event_row_int64(row, COLUMN_ORIGIN));
+	const Cursor *cursor = cursors_find(cursors, event_row_int64(row, COLUMN_ORIGIN));
 	return cursor == nullptr || event_row_int64(row, COLUMN_POSITION) > cursor->position;
 }

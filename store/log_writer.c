@@ -96,8 +96,6 @@ log_writer_open(int64 count, bool preparing)
 void
 log_writer_append(LogWriter *writer, HeapTupleData *tuples, int count)
 {
-	MemoryContext caller;
-
 	while (writer->slot_count < count)
 		writer->slots[writer->slot_count++] =
 			MakeSingleTupleTableSlot(catalog_get()->columns, &TTSOpsHeapTuple);
@@ -107,7 +105,7 @@ log_writer_append(LogWriter *writer, HeapTupleData *tuples, int count)
 		ExecStoreHeapTuple(&tuples[i], writer->slots[i], false);
 	}
 
-	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->executor));
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->executor));
 	table_multi_insert(writer->table, writer->slots, count, GetCurrentCommandId(true), 0, writer->bulk);
 	for (int i = 0; i < count; i++)
 	{

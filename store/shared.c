@@ -49,11 +49,10 @@ initialize(void)
 static void
 attach(void)
 {
-	bool found;
-
 	if (next_startup_hook)
 		next_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	bool found;
 	shared = ShmemInitStruct("outbox", shared_size(), &found);
 	if (!found)
 		initialize();
@@ -183,10 +182,8 @@ shared_demand(Database *database)
 WorkerPost
 shared_post(Database *database, WorkerKind kind)
 {
-	WorkerPost post;
-
 	SpinLockAcquire(&database->mutex);
-	post = database->posts[kind];
+	WorkerPost post = database->posts[kind];
 	SpinLockRelease(&database->mutex);
 	return post;
 }
@@ -194,10 +191,8 @@ shared_post(Database *database, WorkerKind kind)
 bool
 shared_wants_consumer(Database *database)
 {
-	bool wanted;
-
 	SpinLockAcquire(&database->mutex);
-	wanted = database->consumer_wanted && database->installed;
+	bool wanted = database->consumer_wanted && database->installed;
 	SpinLockRelease(&database->mutex);
 	return wanted;
 }

@@ -18,8 +18,6 @@ execute(const SqlQuery *query, const NullableDatum *arguments)
 	char nulls[SQL_MAX_ARGUMENTS];
 	Oid types[SQL_MAX_ARGUMENTS];
 	int count;
-	SPIPlanPtr plan;
-	int result;
 
 	for (count = 0; count < SQL_MAX_ARGUMENTS && OidIsValid(query->types[count]); count++)
 	{
@@ -27,8 +25,8 @@ execute(const SqlQuery *query, const NullableDatum *arguments)
 		values[count] = arguments[count].value;
 		nulls[count] = arguments[count].isnull ? 'n' : ' ';
 	}
-	plan = SPI_prepare(query->text, count, types);
-	result =
+	SPIPlanPtr plan = SPI_prepare(query->text, count, types);
+	int result =
 		SPI_execute_snapshot(plan, values, nulls, query->sees_latest ? GetLatestSnapshot() : InvalidSnapshot,
 							 InvalidSnapshot, false, true, 0);
 	if (result < 0)

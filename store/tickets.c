@@ -76,10 +76,9 @@ int64
 tickets_horizon(XLogRecPtr *commits_end)
 {
 	int64 horizon = tickets_last();
-	uint32 sessions;
 
 	pg_memory_barrier();
-	sessions = pg_atomic_read_u32(&shared->sessions_used);
+	uint32 sessions = pg_atomic_read_u32(&shared->sessions_used);
 	for (uint32 i = 0; i < sessions; i++)
 	{
 		Session *session = &shared->sessions[i].session;

@@ -28,14 +28,13 @@ is_stale(KeyedTable *table, ItemPointer place, TupleTableSlot *stored, int64 ver
 static bool
 replace(KeyedTable *table, ItemPointer place, TupleTableSlot *stored, TupleTableSlot *row)
 {
-	TM_FailureData failure;
-	TM_Result result;
-
 	/* This command may have written it. */
 	CommandCounterIncrement();
 	table->executor->es_snapshot = GetActiveSnapshot();
-	result = table_tuple_lock(table->relation, place, GetActiveSnapshot(), stored, GetCurrentCommandId(true),
-							  LockTupleNoKeyExclusive, LockWaitBlock, 0, &failure);
+	TM_FailureData failure;
+	TM_Result result =
+		table_tuple_lock(table->relation, place, GetActiveSnapshot(), stored, GetCurrentCommandId(true),
+						 LockTupleNoKeyExclusive, LockWaitBlock, 0, &failure);
 	if (result == TM_Updated || result == TM_Deleted)
 		return false;
 	if (result != TM_Ok)
@@ -55,12 +54,10 @@ advance(KeyedTable *table, Datum aggregate, Datum handler, int64 version)
 
 	for (;;)
 	{
-		ItemPointerData place;
-		bool found;
-
 		CHECK_FOR_INTERRUPTS();
 		keyed_table_fill(row, values, lengthof(values));
-		found = keyed_table_find(table, row, &place);
+		ItemPointerData place;
+		bool found = keyed_table_find(table, row, &place);
 		if (found && is_stale(table, &place, stored, version))
 			return false;
 		if (found ? replace(table, &place, stored, row) : keyed_table_insert(table, row))

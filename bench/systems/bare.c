@@ -101,9 +101,9 @@ static void
 stamp(Record *record)
 {
 	struct timespec now;
-	char digits[32];
 
 	clock_gettime(CLOCK_REALTIME, &now);
+	char digits[32];
 	snprintf(digits, sizeof(digits), "%ld", now.tv_sec * 1000000 + now.tv_nsec / 1000);
 	memcpy(record->value + MADE_AT_OFFSET, digits, MADE_AT_DIGITS);
 }
@@ -129,24 +129,20 @@ send_all(rd_kafka_t *producer, Record *first, const Record *end, int headers, lo
 int
 main(int argc, char **argv)
 {
-	char *rest;
 	long count, early, rate;
-	int headers;
-	Record *records;
-	rd_kafka_t *producer;
 
 	if (argc < 2)
 		errx(2, "usage: bare PROPERTY=VALUE... | --version");
 	if (strcmp(argv[1], "--version") == 0)
 		return puts(rd_kafka_version_str()) == EOF;
 
-	producer = producer_open(argv + 1);
-	rest = read_line();
+	rd_kafka_t *producer = producer_open(argv + 1);
+	char *rest = read_line();
 	count = next_number(&rest);
 	early = next_number(&rest);
-	headers = (int) next_number(&rest);
+	int headers = (int) next_number(&rest);
 	rate = next_number(&rest);
-	records = read_records(count);
+	Record *records = read_records(count);
 	look_up(producer, records->topic);
 
 	send_all(producer, records, records + early, headers, 0);

@@ -26,12 +26,10 @@ checked(PGconn *connection, PGresult *result)
 static int
 relay_batch(PGconn *connection, rd_kafka_t *producer)
 {
-	PGresult *batch;
-	int count;
-
 	PQclear(checked(connection, PQexec(connection, "BEGIN")));
-	batch = checked(connection, PQexecPrepared(connection, "claim", 0, nullptr, nullptr, nullptr, 0));
-	count = PQntuples(batch);
+	PGresult *batch =
+		checked(connection, PQexecPrepared(connection, "claim", 0, nullptr, nullptr, nullptr, 0));
+	int count = PQntuples(batch);
 	for (int row = 0; row < count; row++)
 		producer_send(producer, PQgetvalue(batch, row, 0), PQgetvalue(batch, row, 1),
 					  PQgetvalue(batch, row, 2), PQgetvalue(batch, row, 3), 0);
@@ -44,18 +42,13 @@ relay_batch(PGconn *connection, rd_kafka_t *producer)
 int
 main(int argc, char **argv)
 {
-	rd_kafka_t *producer;
-	PGconn *connection;
-	int pause_ms;
-	bool always_pause;
-
 	if (argc < 6)
 		errx(2, "usage: poller DSN CLAIM PAUSE_MS always|idle PROPERTY=VALUE...");
-	producer = producer_open(argv + 5);
-	connection = PQconnectdb(argv[1]);
+	rd_kafka_t *producer = producer_open(argv + 5);
+	PGconn *connection = PQconnectdb(argv[1]);
 	PQclear(checked(connection, PQprepare(connection, "claim", argv[2], 0, nullptr)));
-	pause_ms = (int) strtol(argv[3], nullptr, 10);
-	always_pause = strcmp(argv[4], "always") == 0;
+	int pause_ms = (int) strtol(argv[3], nullptr, 10);
+	bool always_pause = strcmp(argv[4], "always") == 0;
 
 	for (;;)
 		if (relay_batch(connection, producer) == 0 || always_pause)

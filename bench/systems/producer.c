@@ -23,9 +23,7 @@ set(rd_kafka_conf_t *conf, const char *name, const char *value)
 rd_kafka_t *
 producer_open(char **properties)
 {
-	char error[512];
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
-	rd_kafka_t *producer;
 
 	set(conf, "acks", "all");
 	set(conf, "enable.idempotence", "true");
@@ -39,7 +37,8 @@ producer_open(char **properties)
 	}
 	rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
 
-	producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
+	char error[512];
+	rd_kafka_t *producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
 	if (producer == nullptr)
 		errx(1, "%s", error);
 	return producer;

@@ -35,12 +35,11 @@ arrival_type(const char *name)
 HeapTuple
 arrival_form_tuple(TupleDesc type, const NullableDatum *fields, int count)
 {
-	Datum values[FIELD_COUNT];
-	bool nulls[FIELD_COUNT];
-
 	if (count != type->natts)
 		elog(ERROR, "type %s does not have the attributes that this library expects",
 			 format_type_be(type->tdtypeid));
+	Datum values[FIELD_COUNT];
+	bool nulls[FIELD_COUNT];
 	for (int i = 0; i < count; i++)
 	{
 		values[i] = fields[i].value;

@@ -149,14 +149,13 @@ run_handlers(void *argument)
 {
 	Run *run = argument;
 	int most = 1;
-	Chunk chunk;
-	Claims *claims;
-	Handler handler;
 
 	MemoryContextSwitchTo(batch.run_memory);
+	Chunk chunk;
 	chunk.subscription = batch.subscription;
 	chunk.row_type = batch.row_type;
-	claims = claims_open();
+	Claims *claims = claims_open();
+	Handler handler;
 	handler_enter(&handler, batch.subscription, batch.function);
 	batch.lacks_schema = false;
 	while (!batch.lacks_schema && goes_on(run, run->next < ENOUGH_ARRIVALS ? LONGEST_BATCH_MS : ENOUGH_MS))
@@ -380,11 +379,10 @@ void
 batch_serve(Subscription *subscription)
 {
 	List *arrivals = feed_poll(subscription->feed);
-	bool has_news;
 
 	if (arrivals != NIL && !tenancy_admits(subscription->owner))
 		arrivals = NIL;
-	has_news = arrivals != NIL || places_are_unsaved(feed_places(subscription->feed));
+	bool has_news = arrivals != NIL || places_are_unsaved(feed_places(subscription->feed));
 	if (timer_due(Max(subscription->held_due_at, subscription->held_stuck_until)) &&
 		tenancy_admits(subscription->owner) && !run_batch(subscription, true, NIL))
 		subscription->held_stuck_until = timer_now + DELAY_WHILE_STUCK_MS;

@@ -45,17 +45,15 @@ static bool
 run_cycle(void)
 {
 	bool all_heard = true;
-	bool schema_came;
-	List *subscriptions;
-	ListCell *cell;
 
 	timer_tick();
 	heed_interrupts();
 	health_tend();
 	producer_poll_all(nullptr, health_note_error);
 	mirror_collect_answers();
-	schema_came = writer_schemas_tend();
-	subscriptions = subscriptions_get();
+	bool schema_came = writer_schemas_tend();
+	List *subscriptions = subscriptions_get();
+	ListCell *cell;
 	foreach(cell, subscriptions)
 	{
 		Subscription *subscription = lfirst(cell);
@@ -76,12 +74,11 @@ serve(Database *database, uint64 restarts, uint64 yields)
 {
 	MemoryContext cycle =
 		AllocSetContextCreate(TopMemoryContext, "outbox consumer cycle", ALLOCSET_DEFAULT_SIZES);
-	Millis turn_ends_at;
 	bool yielded = false;
 
 	MemoryContextSwitchTo(cycle);
 	timer_tick();
-	turn_ends_at = timer_now + LONGEST_TURN_MS;
+	Millis turn_ends_at = timer_now + LONGEST_TURN_MS;
 	process_allow_threads();
 	handler_prepare_process();
 	tenancy_begin();

@@ -65,13 +65,13 @@ Feed *
 feed_create(const char *subscription, const char *group, ArrayType *topics)
 {
 	Feed *feed = palloc0(sizeof(Feed));
-	Datum *names;
 
 	feed->group = pstrdup(group);
 	report_make_printable(feed->group);
 	feed->places = (Places){CurrentMemoryContext, subscription};
 	feed->arrival_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "outbox arrivals", ALLOCSET_DEFAULT_SIZES);
+	Datum *names;
 	deconstruct_array(topics, TEXTOID, -1, false, TYPALIGN_INT, &names, nullptr, &feed->topic_count);
 	feed->topics = palloc0(feed->topic_count * sizeof(FeedTopic));
 	for (int i = 0; i < feed->topic_count; i++)
@@ -138,8 +138,6 @@ static const char *
 assign(Feed *feed, FeedTopic *topic, int partition_count)
 {
 	rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(partition_count);
-	rd_kafka_error_t *error;
-	const char *problem;
 
 	for (int partition = topic->assigned; partition < partition_count; partition++)
 	{
@@ -148,14 +146,14 @@ assign(Feed *feed, FeedTopic *topic, int partition_count)
 		rd_kafka_topic_partition_list_add(list, topic->name, partition)->offset =
 			read != UNKNOWN_OFFSET ? read : RD_KAFKA_OFFSET_BEGINNING;
 	}
-	error = rd_kafka_incremental_assign(feed->reader->client, list);
+	rd_kafka_error_t *error = rd_kafka_incremental_assign(feed->reader->client, list);
 	rd_kafka_topic_partition_list_destroy(list);
 	if (error == nullptr)
 	{
 		topic->assigned = partition_count;
 		return nullptr;
 	}
-	problem = pstrdup(rd_kafka_error_string(error));
+	const char *problem = pstrdup(rd_kafka_error_string(error));
 	rd_kafka_error_destroy(error);
 	return problem;
 }
@@ -204,13 +202,13 @@ static void
 copy_headers(const rd_kafka_message_t *message, Record *record)
 {
 	rd_kafka_headers_t *headers;
-	const char *name;
-	const void *value;
-	size_t length;
 
 	if (rd_kafka_message_headers(message, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR)
 		return;
 	record->headers = palloc(bytes_needed(rd_kafka_header_cnt(headers), sizeof(Header), 0));
+	const char *name;
+	const void *value;
+	size_t length;
 	while (rd_kafka_header_get_all(headers, record->header_count, &name, &value, &length) ==
 		   RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
@@ -261,13 +259,12 @@ static int64
 take(Feed *feed, const rd_kafka_message_t *message)
 {
 	bool is_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
-	Place *place;
 
 	/* The survey reports on whole topics, and the group is only a mirror. */
 	if (message->rkt == nullptr || message->partition < 0)
 		return 0;
 	feed->has_spoken = true;
-	place = places_get(&feed->places, rd_kafka_topic_name(message->rkt), message->partition);
+	Place *place = places_get(&feed->places, rd_kafka_topic_name(message->rkt), message->partition);
 	if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR && !is_end)
 	{
 		places_note_error(&feed->places, place, describe_error(place, message));
@@ -300,7 +297,6 @@ note_progress(Feed *feed)
 	foreach(cell, feed->places.all)
 	{
 		Place *place = lfirst(cell);
-		int64_t low;
 		int64_t high = UNKNOWN_OFFSET;
 
 		if (place->partition == WHOLE_TOPIC)
@@ -308,6 +304,7 @@ note_progress(Feed *feed)
 		/* Transactions leave offsets that no record has. */
 		if (feed->arrivals == NIL)
 			places_advance(place, place->read);
+		int64_t low;
 		rd_kafka_get_watermark_offsets(feed->reader->client, place->topic, place->partition, &low, &high);
 		if (high >= 0)
 			places_note_end(place, high);

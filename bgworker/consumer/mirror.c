@@ -34,8 +34,6 @@ static void
 start_commit(Producer *reader, const rd_kafka_topic_partition_list_t *offsets)
 {
 	rd_kafka_queue_t *answer = rd_kafka_queue_new(reader->client);
-	MemoryContext caller;
-	Commit *commit;
 
 	if (rd_kafka_commit_queue(reader->client, offsets, answer, nullptr, nullptr) !=
 		RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -43,8 +41,8 @@ start_commit(Producer *reader, const rd_kafka_topic_partition_list_t *offsets)
 		rd_kafka_queue_destroy(answer);
 		return;
 	}
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	commit = palloc(sizeof(Commit));
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Commit *commit = palloc(sizeof(Commit));
 	*commit = (Commit){reader, answer};
 	commits = lappend(commits, commit);
 	MemoryContextSwitchTo(caller);
@@ -54,13 +52,12 @@ start_commit(Producer *reader, const rd_kafka_topic_partition_list_t *offsets)
 void
 mirror_update(Mirror *mirror, Producer *reader, const Places *places)
 {
-	rd_kafka_topic_partition_list_t *offsets;
 	uint64 sum = 0;
-	ListCell *cell;
 
 	if (!health_is_up() || !timer_due(mirror->sent_at + SPACING_MS) || is_committing(reader))
 		return;
-	offsets = rd_kafka_topic_partition_list_new(0);
+	rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(0);
+	ListCell *cell;
 	foreach(cell, places->all)
 	{
 		const Place *place = lfirst(cell);

@@ -34,10 +34,9 @@ add(Places *places, const char *topic, int32 partition)
 Place *
 places_get(Places *places, const char *topic, int32 partition)
 {
-	ListCell *cell;
-
 	if (places->recent != nullptr && is_at(places->recent, topic, partition))
 		return places->recent;
+	ListCell *cell;
 	foreach(cell, places->all)
 		if (is_at(lfirst(cell), topic, partition))
 			return places->recent = lfirst(cell);
@@ -62,10 +61,9 @@ places_note_end(Place *place, int64 end)
 void
 places_note_error(const Places *places, Place *place, const char *error)
 {
-	char printable[ERROR_TEXT_SIZE];
-
 	if (error[0] == '\0' && place->error[0] == '\0')
 		return;
+	char printable[ERROR_TEXT_SIZE];
 	strlcpy(printable, error, sizeof(printable));
 	report_make_printable(printable);
 	if (place->error[0] == '\0')
@@ -168,9 +166,8 @@ places_save(Places *places, const List *passed)
 void
 places_confirm_saved(Places *places, const List *passed)
 {
-	ListCell *cell;
-
 	pass(places, passed);
+	ListCell *cell;
 	foreach(cell, places->all)
 		((Place *) lfirst(cell))->unsaved = false;
 }

@@ -129,7 +129,6 @@ subscriptions_get(void)
 	static bool complete;
 	uint64 changes = shared_read(shared_own_database(), SIGNAL_CHANGE);
 	List *listed = NIL;
-	ListCell *cell;
 
 	if (!complete || changes != heeded || timer_due(reread_at))
 	{
@@ -140,6 +139,7 @@ subscriptions_get(void)
 	if (!complete)
 		return NIL;
 	drop_unlisted();
+	ListCell *cell;
 	foreach(cell, subscriptions)
 		if (((Subscription *) lfirst(cell))->listed)
 			listed = lappend(listed, lfirst(cell));

@@ -65,11 +65,10 @@ bool
 writer_schemas_decode(Message *message)
 {
 	int32 id = message_schema_id(message->value);
-	WriterSchema *schema;
 
 	if (id < 0 || !has_registry())
 		return true;
-	schema = find(id);
+	WriterSchema *schema = find(id);
 	if (schema != nullptr)
 		decode(schema, message);
 	else if (request.call == nullptr && timer_due(ask_at))
@@ -94,15 +93,12 @@ writer_schemas_forget(void)
 static void
 keep_answer(void)
 {
-	MemoryContext caller;
-	WriterSchema *schema;
-
 	if (memory == nullptr)
 		memory = AllocSetContextCreate(TopMemoryContext, "outbox writer schemas", ALLOCSET_DEFAULT_SIZES);
 	if (list_length(schemas) >= MOST_SCHEMAS || MemoryContextMemAllocated(memory, true) > (Size) MOST_BYTES)
 		writer_schemas_forget();
-	caller = MemoryContextSwitchTo(memory);
-	schema = palloc0(sizeof(WriterSchema));
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	WriterSchema *schema = palloc0(sizeof(WriterSchema));
 	schema->id = request.id;
 	if (request.outcome == REGISTRY_OK)
 		schema->text = bytes_copy(request.schema);

@@ -83,7 +83,6 @@ round_needs_new_relay(void)
 bool
 round_recover(void)
 {
-	bool recovered;
 	ListCell *cell;
 
 	if (!loaded)
@@ -96,7 +95,7 @@ round_recover(void)
 			/* The default mode may repeat events, and may lack the rights to ask. */
 			round->verdict_known = !exactly_once;
 		}
-	recovered = loaded;
+	bool recovered = loaded;
 	for (Round *round = rounds; round < rounds + PRODUCER_ROLES; round++)
 	{
 		if (!round->in_doubt || round->doubter != nullptr)
@@ -200,13 +199,13 @@ round_producer(ProducerRole role, Partition *partition)
 static void
 warm_up(Round *round)
 {
-	char id[TRANSACTIONAL_ID_SIZE];
 	bool needed = round->in_doubt ? !round->verdict_known : round->wanted;
 
 	if (!needed || !health_is_up() || !timer_due(round->retry_at))
 		return;
 	if (round->intent.role == PRODUCER_PROBE && !round->in_doubt)
 		round->intent.slot = round->wanted_slot;
+	char id[TRANSACTIONAL_ID_SIZE];
 	intent_transactional_id(&round->intent, id);
 	round->producer = producer_get_transactional(round->intent.role, id);
 	if (round->producer == nullptr)

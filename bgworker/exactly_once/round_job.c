@@ -52,10 +52,9 @@ static void
 read_token(RoundJob *job)
 {
 	rd_kafka_topic_partition_list_t *offsets = token_place(job);
-	const rd_kafka_topic_partition_t *found;
 
 	job->error = rd_kafka_committed(job->client, offsets, LONG_TIMEOUT_MS);
-	found = &offsets->elems[0];
+	const rd_kafka_topic_partition_t *found = &offsets->elems[0];
 	if (job->error == RD_KAFKA_RESP_ERR_NO_ERROR)
 		job->error = found->err;
 	/* A deleted topic takes its offsets along. */

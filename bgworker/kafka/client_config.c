@@ -112,11 +112,10 @@ static void
 try_client(const List *properties, const char *path)
 {
 	rd_kafka_conf_t *conf = client_properties_apply(properties);
-	char error[512];
-	rd_kafka_t *client;
 
 	rd_kafka_conf_set(conf, "sasl.oauthbearer.method", "default", nullptr, 0);
-	client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
+	char error[512];
+	rd_kafka_t *client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
 	if (client != nullptr)
 	{
 		rd_kafka_destroy(client);

@@ -182,10 +182,10 @@ rd_kafka_conf_t *
 client_properties_apply(const List *accepted)
 {
 	rd_kafka_conf_t *conf = rd_kafka_conf_new();
-	ListCell *cell;
 
 	for (size_t i = 0; i < lengthof(defaults); i++)
 		set(conf, defaults[i].name, defaults[i].text);
+	ListCell *cell;
 	foreach(cell, accepted)
 	{
 		const Property *property = lfirst(cell);
@@ -208,10 +208,10 @@ static void refuse(const Property *property, const char *format, ...) pg_attribu
 static void
 refuse(const Property *property, const char *format, ...)
 {
-	char advice[256];
 	va_list arguments;
 
 	va_start(arguments, format);
+	char advice[256];
 	vsnprintf(advice, sizeof(advice), format, arguments);
 	va_end(arguments);
 	properties_refuse(property->file, property->line, advice);

@@ -102,18 +102,16 @@ static uint64
 hash_file(const Property *property)
 {
 	bool authorities = fnmatch("*.ca.location", property->name, 0) == 0;
-	struct stat status;
-	StringInfoData contents;
-	const char *problem;
-	uint64 hash;
 
 	/* Authorities may also be a directory, or "probe" for the system's. */
 	if (authorities && strcmp(property->value, "probe") == 0)
 		return 0;
+	struct stat status;
 	if (authorities && stat(property->value, &status) == 0 && S_ISDIR(status.st_mode))
 		return (uint64) status.st_mtime;
 
-	problem = small_file_read(property->value, &contents);
+	StringInfoData contents;
+	const char *problem = small_file_read(property->value, &contents);
 	if (problem != nullptr)
 		properties_refuse(property->file, property->line,
 						  psprintf("could not read %s (%s); name a file that the server's user can read",
@@ -122,7 +120,7 @@ hash_file(const Property *property)
 		refuse(property, psprintf("%s names a Java keystore; convert it with keytool, to PKCS12 for "
 								  "ssl.keystore.location or to PEM for the others",
 								  property->name));
-	hash = hash_bytes_extended((unsigned char *) contents.data, contents.len, 0);
+	uint64 hash = hash_bytes_extended((unsigned char *) contents.data, contents.len, 0);
 	pfree(contents.data);
 	return hash;
 }

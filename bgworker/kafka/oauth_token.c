@@ -20,9 +20,9 @@ static void
 parse_extensions(const Property *property, OauthToken *token)
 {
 	char *text = pstrdup(property->value);
-	char *rest;
 
 	token->extensions = palloc(strlen(text) * sizeof(char *));
+	char *rest;
 	for (char *pair = strtok_r(text, ", ", &rest); pair != nullptr; pair = strtok_r(nullptr, ", ", &rest))
 	{
 		char *equals = pair + strspn(pair, LETTERS);
@@ -55,14 +55,13 @@ hand_over(const OauthToken *token, rd_kafka_t *client, char *contents)
 	char *start = contents + strspn(contents, WHITESPACE);
 	char *end = start + strspn(start, TOKEN_CHARACTERS);
 	int64 expiry = ((int64) time(nullptr) + LIFETIME_SECONDS) * 1000;
-	char unused[1];
-	rd_kafka_resp_err_t result;
 
 	if (end == start || end[strspn(end, WHITESPACE)] != '\0')
 		return "it must hold the token and nothing else";
 	*end = '\0';
-	result = rd_kafka_oauthbearer_set_token(client, start, expiry, "outbox", token->extensions,
-											token->extension_count, unused, sizeof(unused));
+	char unused[1];
+	rd_kafka_resp_err_t result = rd_kafka_oauthbearer_set_token(
+		client, start, expiry, "outbox", token->extensions, token->extension_count, unused, sizeof(unused));
 	return result == RD_KAFKA_RESP_ERR_NO_ERROR ? nullptr : rd_kafka_err2str(result);
 }
 

@@ -30,14 +30,11 @@ static Producer *
 create_client(const ClientConfig *from, rd_kafka_type_t type, rd_kafka_conf_t *conf)
 {
 	static uint64 serial;
-	char error[ERROR_TEXT_SIZE];
-	MemoryContext caller;
-	Producer *producer;
-	rd_kafka_t *client;
 
 	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR |
 									   RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH);
-	client = rd_kafka_new(type, conf, error, sizeof(error));
+	char error[ERROR_TEXT_SIZE];
+	rd_kafka_t *client = rd_kafka_new(type, conf, error, sizeof(error));
 	if (client == nullptr)
 	{
 		rd_kafka_conf_destroy(conf);
@@ -46,8 +43,8 @@ create_client(const ClientConfig *from, rd_kafka_type_t type, rd_kafka_conf_t *c
 		return nullptr;
 	}
 
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	producer = palloc(sizeof(Producer));
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Producer *producer = palloc(sizeof(Producer));
 	*producer = (Producer){.client = client, .events = rd_kafka_queue_get_main(client), .serial = ++serial};
 	producers = lappend(producers, producer);
 	MemoryContextSwitchTo(caller);
@@ -62,7 +59,6 @@ create(const ClientConfig *from, ProducerRole role, const char *transactional_id
 {
 	rd_kafka_conf_t *conf = client_config_build(from);
 	bool transactional = transactional_id[0] != '\0';
-	Producer *producer;
 
 	if (transactional)
 	{
@@ -73,7 +69,7 @@ create(const ClientConfig *from, ProducerRole role, const char *transactional_id
 	}
 	else if (role == PRODUCER_FAST)
 		rd_kafka_conf_set(conf, "enable.gapless.guarantee", "true", nullptr, 0);
-	producer = create_client(from, RD_KAFKA_PRODUCER, conf);
+	Producer *producer = create_client(from, RD_KAFKA_PRODUCER, conf);
 	if (producer != nullptr)
 	{
 		producer->role = role;
@@ -86,11 +82,9 @@ create(const ClientConfig *from, ProducerRole role, const char *transactional_id
 Producer *
 producer_create_reader(const char *group, const char *const (*properties)[2], int count)
 {
-	rd_kafka_conf_t *conf;
-
 	if (config == nullptr)
 		return nullptr;
-	conf = client_config_build(config);
+	rd_kafka_conf_t *conf = client_config_build(config);
 	rd_kafka_conf_set(conf, "group.id", group, nullptr, 0);
 	rd_kafka_conf_set(conf, "isolation.level", "read_committed", nullptr, 0);
 	rd_kafka_conf_set(conf, "enable.auto.commit", "false", nullptr, 0);
@@ -112,10 +106,8 @@ load_config(ClientConfig **loaded)
 	}
 	PG_CATCH();
 	{
-		const char *message;
-
 		MemoryContextSwitchTo(caller);
-		message = CopyErrorData()->message;
+		const char *message = CopyErrorData()->message;
 		FlushErrorState();
 		report_config_error(message);
 		valid = false;
@@ -212,15 +204,13 @@ producer_get_transactional(ProducerRole role, const char *id)
 rd_kafka_topic_t *
 producer_topic(Producer *producer, const char *name, TopicHandle *cached)
 {
-	MemoryContext caller;
-
 	if (cached->serial == producer->serial)
 		return cached->handle;
 	cached->handle = rd_kafka_topic_new(producer->client, name, nullptr);
 	if (cached->handle == nullptr)
 		return nullptr;
 	cached->serial = producer->serial;
-	caller = MemoryContextSwitchTo(TopMemoryContext);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	producer->topic_handles = lappend(producer->topic_handles, cached->handle);
 	MemoryContextSwitchTo(caller);
 	return cached->handle;
@@ -248,11 +238,10 @@ producer_retire(Producer *producer)
 void
 producer_retire_all(bool abandon)
 {
-	ListCell *cell;
-
 	for (int role = 0; role < PRODUCER_ROLES; role++)
 		if (seats[role].producer != nullptr)
 			producer_retire(seats[role].producer);
+	ListCell *cell;
 	if (abandon)
 		foreach(cell, producers)
 			((Producer *) lfirst(cell))->abandon_at = timer_now;
@@ -262,11 +251,11 @@ static void
 handle_error(Producer *producer, rd_kafka_event_t *event, ClientErrorHandler on_error)
 {
 	rd_kafka_resp_err_t code = rd_kafka_event_error(event);
-	char text[ERROR_TEXT_SIZE];
 
 	producer->halted |= rd_kafka_event_error_is_fatal(event);
 	if (producer->retired)
 		return;
+	char text[ERROR_TEXT_SIZE];
 	strlcpy(text, rd_kafka_event_error_string(event), sizeof(text));
 	if (rd_kafka_event_error_is_fatal(event))
 	{
@@ -348,9 +337,8 @@ destroy_client(void *client)
 static bool
 destroy(Producer *producer)
 {
-	ListCell *cell;
-
 	producer->abandon_at = timer_now;
+	ListCell *cell;
 	foreach(cell, producer->topic_handles)
 		rd_kafka_topic_destroy(lfirst(cell));
 	list_free(producer->topic_handles);

@@ -40,11 +40,10 @@ const char *
 small_file_read(const char *path, StringInfo contents)
 {
 	int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	const char *problem;
 
 	if (file < 0)
 		return strerror(errno);
-	problem = read_all(file, contents);
+	const char *problem = read_all(file, contents);
 	close(file);
 	return problem;
 }

@@ -76,21 +76,19 @@ candidates_read_databases(void)
 {
 	List *entries = NIL;
 	List *existing = NIL;
-	Relation databases;
-	TableScanDesc scan;
-	HeapTuple tuple;
-	ListCell *cell;
 
 	StartTransactionCommand();
 	for (int i = 0; i < MAX_DATABASES; i++)
 		if (OidIsValid(shared->databases[i].oid))
 			entries = lappend_oid(entries, shared->databases[i].oid);
+	ListCell *cell;
 	foreach(cell, candidates)
 		((Candidate *) lfirst(cell))->listed = false;
 
 	(void) GetTransactionSnapshot();
-	databases = table_open(DatabaseRelationId, AccessShareLock);
-	scan = table_beginscan_catalog(databases, 0, nullptr);
+	Relation databases = table_open(DatabaseRelationId, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(databases, 0, nullptr);
+	HeapTuple tuple;
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != nullptr)
 	{
 		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
@@ -151,9 +149,6 @@ static Need
 need_of_relay(const Candidate *candidate, TimestampTz now)
 {
 	Database *database = shared_find(candidate->oid);
-	bool installed;
-	uint64 served;
-	TimestampTz revisit_at;
 
 	if (!candidate->visited)
 		return NEED_URGENT;
@@ -162,9 +157,9 @@ need_of_relay(const Candidate *candidate, TimestampTz now)
 																					 : NEED_NONE;
 
 	SpinLockAcquire(&database->mutex);
-	installed = database->installed;
-	served = database->served;
-	revisit_at = database->revisit_at;
+	bool installed = database->installed;
+	uint64 served = database->served;
+	TimestampTz revisit_at = database->revisit_at;
 	SpinLockRelease(&database->mutex);
 	if (revisit_at != 0 && revisit_at == candidate->revisit_before_start && has_just_started(candidate, now))
 		return NEED_NONE;

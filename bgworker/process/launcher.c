@@ -150,9 +150,9 @@ assign_slots(void)
 {
 	Slots slots[] = {[WORKER_RELAY] = {.free = most_workers(settings.max_relays, 2)},
 					 [WORKER_CONSUMER] = {.free = most_workers(settings.max_consumers, 3)}};
-	ListCell *cell;
 
 	candidates_review();
+	ListCell *cell;
 	foreach(cell, candidates)
 	{
 		Candidate *candidate = lfirst(cell);

@@ -84,10 +84,9 @@ process_take_post(Database *database)
 {
 	WorkerKind kind = process_kind();
 	WorkerPost *post = &database->posts[kind];
-	bool vacant;
 
 	SpinLockAcquire(&database->mutex);
-	vacant = post->pid == 0;
+	bool vacant = post->pid == 0;
 	if (vacant)
 	{
 		post->pid = MyProcPid;

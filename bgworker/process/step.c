@@ -54,7 +54,6 @@ static void
 recover(Step *step)
 {
 	ErrorData *error = CopyErrorData();
-	bool met_lock;
 
 	HOLD_INTERRUPTS();
 	FlushErrorState();
@@ -65,10 +64,10 @@ recover(Step *step)
 	if (error->sqlerrcode == ERRCODE_OUT_OF_MEMORY)
 		ereport(FATAL, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("%s is out of memory", process_name()));
 
-	met_lock = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-			   error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
-			   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-			   error->sqlerrcode == ERRCODE_QUERY_CANCELED;
+	bool met_lock = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+					error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
+					error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+					error->sqlerrcode == ERRCODE_QUERY_CANCELED;
 	step->not_before = timer_now + (met_lock ? DELAY_AFTER_LOCK_MS : DELAY_AFTER_ERROR_MS);
 	timer_wake_at(step->not_before);
 	if (!met_lock)

@@ -39,10 +39,8 @@ timer_due(Millis time)
 long
 timer_take_timeout(void)
 {
-	Millis timeout;
-
 	timer_tick();
-	timeout = Min(wake_at - timer_now, LONGEST_WAIT_MS);
+	Millis timeout = Min(wake_at - timer_now, LONGEST_WAIT_MS);
 	wake_at = NEVER;
 	return Max(timeout, 0);
 }

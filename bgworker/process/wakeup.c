@@ -55,13 +55,12 @@ bool
 wakeup_start_thread(void *(*work)(void *), void *argument)
 {
 	sigset_t all;
-	sigset_t own;
-	pthread_t thread;
-	bool started;
 
 	sigfillset(&all);
+	sigset_t own;
 	pthread_sigmask(SIG_SETMASK, &all, &own);
-	started = pthread_create(&thread, nullptr, work, argument) == 0;
+	pthread_t thread;
+	bool started = pthread_create(&thread, nullptr, work, argument) == 0;
 	pthread_sigmask(SIG_SETMASK, &own, nullptr);
 	if (started)
 		pthread_detach(thread);

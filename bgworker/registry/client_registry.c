@@ -22,23 +22,20 @@ short_name(const char *name)
 void
 client_registry_adopt(const List *properties)
 {
-	MemoryContext caller;
-	ListCell *cell;
-
 	if (context == nullptr)
 		context = AllocSetContextCreate(TopMemoryContext, "outbox registry properties", ALLOCSET_SMALL_SIZES);
 	current = NIL;
 	MemoryContextReset(context);
-	caller = MemoryContextSwitchTo(context);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	ListCell *cell;
 	foreach(cell, properties)
 	{
 		const Property *property = lfirst(cell);
 		const char *name = short_name(property->name);
-		Property *copy;
 
 		if (name == nullptr)
 			continue;
-		copy = palloc(sizeof(Property));
+		Property *copy = palloc(sizeof(Property));
 		*copy = (Property){.name = pstrdup(name), .value = pstrdup(property->value)};
 		current = lappend(current, copy);
 	}

@@ -102,11 +102,9 @@ new_handle(void)
 static RegistryCall *
 new_call(const char *setting)
 {
-	RegistryCall *call;
-
 	MemoryContextSwitchTo(
 		AllocSetContextCreate(TopMemoryContext, "outbox registry call", ALLOCSET_SMALL_SIZES));
-	call = palloc(sizeof(RegistryCall));
+	RegistryCall *call = palloc(sizeof(RegistryCall));
 	/* The answer's pages stay untouched until they are needed. */
 	memset(call, 0, offsetof(RegistryCall, answer));
 	call->wrong_setting = registry_connection_url(setting, url_turn, &call->url);
@@ -139,9 +137,8 @@ launch(RegistryRequest *request, RegistryCall *call)
 static void
 set_body(RegistryCall *call, Bytes schema)
 {
-	StringInfoData body;
-
 	schema = json_text_without_mark(schema);
+	StringInfoData body;
 	initStringInfo(&body);
 	appendStringInfoString(&body, "{\"schema\":");
 	escape_json(&body, pnstrdup(schema.data, schema.length));
@@ -303,11 +300,10 @@ bool
 registry_finish(RegistryRequest *request)
 {
 	RegistryCall *call = request->call;
-	MemoryContext caller;
 
 	if (call == nullptr || !atomic_load(&call->done))
 		return false;
-	caller = MemoryContextSwitchTo(GetMemoryChunkContext(call));
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(call));
 	read_outcome(request, call);
 	MemoryContextSwitchTo(caller);
 	if (request->schema.data != nullptr)

@@ -39,10 +39,10 @@ registry_connection_url(const char *setting, unsigned int turn, char **url)
 {
 	const char *text = client_registry_urls(setting);
 	List *urls = NIL;
-	char *rest;
 
 	if (strchr(text, '@') != nullptr)
 		return "its URL has a login in it; give that as " LOGIN " in outbox.kafka_config_file";
+	char *rest;
 	for (char *one = strtok_r(pstrdup(text), ", ", &rest); one; one = strtok_r(nullptr, ", ", &rest))
 	{
 		if (!(has_scheme(one, "http://") || has_scheme(one, "https://")) || strpbrk(one, "?#") != nullptr)

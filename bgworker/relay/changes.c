@@ -42,9 +42,9 @@ mark_stale_entries(List *entries)
 	for (int segment = SEGMENT_PARKED; segment < RING_SEGMENTS; segment++)
 	{
 		RowScan scan;
-		ListCell *cell;
 
 		row_scan_open_range(&scan, segment, GetActiveSnapshot(), 0, 0);
+		ListCell *cell;
 		foreach(cell, entries)
 		{
 			Entry *entry = lfirst(cell);
@@ -101,10 +101,9 @@ changes_heed(void)
 {
 	static bool prepared;
 	static bool read_once;
-	uint64 changes;
 
 	prepared = prepared || step_run(&prepare_step);
-	changes = shared_read(shared_own_database(), SIGNAL_CHANGE);
+	uint64 changes = shared_read(shared_own_database(), SIGNAL_CHANGE);
 	if (read_once && changes == standing.heeded)
 		return &standing;
 	if (!prepared || !step_run(&reread_step))

@@ -23,12 +23,10 @@ produce(Producer *producer, Entry *entry)
 {
 	Topic *topic = entry->topic;
 	rd_kafka_topic_t *handle = producer_topic(producer, topic->name, &topic->handles[producer->role]);
-	rd_kafka_headers_t *headers;
-	rd_kafka_resp_err_t error;
 
 	if (handle == nullptr)
 		return RD_KAFKA_RESP_ERR__FATAL;
-	headers = rd_kafka_headers_new(entry->header_count);
+	rd_kafka_headers_t *headers = rd_kafka_headers_new(entry->header_count);
 	for (int i = 0; i < entry->header_count; i++)
 	{
 		const Header *header = &entry->headers[i];
@@ -36,7 +34,7 @@ produce(Producer *producer, Entry *entry)
 		rd_kafka_header_add(headers, header->name.data, header->name.length, header->value.data,
 							header->value.length);
 	}
-	error = rd_kafka_producev(
+	rd_kafka_resp_err_t error = rd_kafka_producev(
 		producer->client, RD_KAFKA_V_RKT(handle), RD_KAFKA_V_PARTITION(entry->partition->id),
 		RD_KAFKA_V_KEY(entry->key.data, entry->key.length),
 		RD_KAFKA_V_VALUE((void *) entry->value.data, entry->value.length),
@@ -50,8 +48,6 @@ produce(Producer *producer, Entry *entry)
 static void
 send_entry(Partition *partition, Producer *producer, Entry *entry)
 {
-	rd_kafka_resp_err_t error;
-
 	if (partition->producer == nullptr)
 		producer->flights++;
 	partition->producer = producer;
@@ -63,7 +59,7 @@ send_entry(Partition *partition, Producer *producer, Entry *entry)
 	entry->answer = RD_KAFKA_RESP_ERR_NO_ERROR;
 	entry_move(entry, STAGE_FLYING, &partition->flight);
 
-	error = produce(producer, entry);
+	rd_kafka_resp_err_t error = produce(producer, entry);
 	if (error != RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
 		review_note_answer(entry, error);
@@ -96,11 +92,9 @@ role_for(const Entry *entry)
 static Entry *
 next_to_send(Partition *partition)
 {
-	Entry *entry;
-
 	if (dlist_is_empty(&partition->queue) || partition->flight_failed)
 		return nullptr;
-	entry = entry_in_stage(dlist_head_node(&partition->queue));
+	Entry *entry = entry_in_stage(dlist_head_node(&partition->queue));
 	if (entry->fence > confirmed)
 		return nullptr;
 	if (partition->producer != nullptr &&
@@ -175,9 +169,8 @@ serve(Partition *partition)
 void
 dispatch_queues(void)
 {
-	dlist_iter each;
-
 	confirmed = fence_advance();
+	dlist_iter each;
 	dlist_foreach(each, &topics_active_partitions)
 	{
 		serve(dlist_container(Partition, node, each.cur));

@@ -37,17 +37,16 @@ void
 evacuate_window(void)
 {
 	int64 first_dropped = PG_INT64_MAX;
-	int64 last_departure;
-	ListCell *cell;
 
 	if (!any_must_leave(window_entries()))
 		return;
 	producer_retire_all(true);
 	review_partitions();
+	ListCell *cell;
 	foreach(cell, window_entries())
 		if (is_in_doubt(lfirst(cell)))
 			progress_note_departure(lfirst(cell));
-	last_departure = progress_last_departure();
+	int64 last_departure = progress_last_departure();
 	foreach(cell, window_entries())
 	{
 		Entry *entry = lfirst(cell);

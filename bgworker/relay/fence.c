@@ -41,12 +41,10 @@ fence_require(XLogRecPtr place)
 static XLogRecPtr
 confirmed_by_standbys(void)
 {
-	XLogRecPtr place;
-
 	if (max_wal_senders == 0 || SyncRepStandbyNames == nullptr || SyncRepStandbyNames[0] == '\0')
 		return PG_UINT64_MAX;
 	LWLockAcquire(SyncRepLock, LW_SHARED);
-	place = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH];
+	XLogRecPtr place = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH];
 	LWLockRelease(SyncRepLock);
 	return place;
 }
@@ -55,12 +53,10 @@ confirmed_by_standbys(void)
 XLogRecPtr
 fence_advance(void)
 {
-	XLogRecPtr reached;
-
 	if (!fence_is_waiting())
 		return confirmed;
 	XLogFlush(required);
-	reached = confirmed_by_standbys();
+	XLogRecPtr reached = confirmed_by_standbys();
 	if (reached > confirmed)
 	{
 		confirmed = Min(reached, required);

@@ -83,7 +83,6 @@ housekeeping_count_backlog(bool stuck)
 	static uint64 counted_demand;
 	static Millis counted_at;
 	uint64 demand = shared_demand(shared_own_database());
-	XLogRecPtr unused;
 
 	if (!stuck)
 	{
@@ -97,6 +96,7 @@ housekeeping_count_backlog(bool stuck)
 	}
 	if (tally_complete && (demand == counted_demand || !timer_due(counted_at + COUNT_SPACING_MS)))
 		return;
+	XLogRecPtr unused;
 	horizon = tickets_horizon(&unused);
 	if (!step_run(&tally_step))
 		return;

@@ -46,13 +46,11 @@ static int blocked_in_step;
 void
 intake_load_cursors(void)
 {
-	Cursors *current;
-
 	log_writer_seed_tickets();
 	caught_up = false;
 	if (cursors != nullptr)
 		return;
-	current = cursors_read(GetActiveSnapshot());
+	Cursors *current = cursors_read(GetActiveSnapshot());
 	cursors = MemoryContextAlloc(TopMemoryContext, sizeof(Cursors) + current->count * sizeof(Cursor));
 	memcpy(cursors, current, sizeof(Cursors) + current->count * sizeof(Cursor));
 	log_after = cursors->lowest;
@@ -104,12 +102,12 @@ static void
 read_rows(void)
 {
 	LaneProbe probe = {};
-	LogReader reader;
-	EventRow row;
 	int events = 0;
 
 	blocked_in_step = 0;
+	LogReader reader;
 	log_reader_open(&reader, GetActiveSnapshot(), log_after, loose_after, horizon);
+	EventRow row;
 	for (int rows = 0; rows < ROWS_PER_STEP && events < EVENTS_PER_STEP && window_has_room(SOURCE_LOG);
 		 rows++)
 	{

@@ -26,9 +26,9 @@ static void
 forget_unheld_lanes(void)
 {
 	HASH_SEQ_STATUS scan;
-	Lane *lane;
 
 	hash_seq_init(&scan, lanes);
+	Lane *lane;
 	while ((lane = hash_seq_search(&scan)) != nullptr)
 		if (lane->holders == 0)
 			hash_search(lanes, &lane->lane, HASH_REMOVE, nullptr);
@@ -38,8 +38,6 @@ static Lane *
 lane_of(const Entry *entry)
 {
 	static int64 forget_above = REMEMBERED_LANES;
-	Lane *lane;
-	bool found;
 
 	if (lanes == nullptr)
 		lanes =
@@ -50,7 +48,8 @@ lane_of(const Entry *entry)
 		forget_unheld_lanes();
 		forget_above = hash_get_num_entries(lanes) + REMEMBERED_LANES;
 	}
-	lane = hash_search(lanes, &entry->lane, HASH_ENTER, &found);
+	bool found;
+	Lane *lane = hash_search(lanes, &entry->lane, HASH_ENTER, &found);
 	if (!found)
 		*lane = (Lane){.lane = entry->lane};
 	return lane;
@@ -61,7 +60,6 @@ static bool
 has_parked_predecessor(LaneProbe *probe, const Lane *lane, int64 position)
 {
 	ScanKeyData keys[3];
-	const Entry *predecessor;
 
 	if (!probe->open)
 		row_scan_open(&probe->scan, catalog_table(catalog_get(), SEGMENT_PARKED)->table,
@@ -73,7 +71,7 @@ has_parked_predecessor(LaneProbe *probe, const Lane *lane, int64 position)
 	row_scan_seek(&probe->scan, keys);
 	if (!row_scan_next(&probe->scan, BackwardScanDirection))
 		return false;
-	predecessor = window_find(probe->scan.position);
+	const Entry *predecessor = window_find(probe->scan.position);
 	return predecessor == nullptr || predecessor->is_stale ||
 		   (predecessor->outcome != OUTCOME_NONE && predecessor->outcome != OUTCOME_PUBLISHED);
 }
@@ -93,11 +91,9 @@ lanes_is_held(const Entry *entry)
 bool
 lanes_admit(LaneProbe *probe, const Entry *entry)
 {
-	Lane *lane;
-
 	if (entry->lane == NO_LANE || !entry->topic->troubled)
 		return true;
-	lane = lane_of(entry);
+	Lane *lane = lane_of(entry);
 	if (holds_back(lane, entry) || has_parked_predecessor(probe, lane, entry->position))
 		return false;
 	lane->clear_upto = Max(lane->clear_upto, entry->position);
@@ -116,24 +112,20 @@ lanes_end_probe(LaneProbe *probe)
 void
 lanes_note_left_behind(const Entry *entry)
 {
-	Lane *lane;
-
 	if (entry->lane == NO_LANE)
 		return;
-	lane = lane_of(entry);
+	Lane *lane = lane_of(entry);
 	lane->clear_upto = Min(lane->clear_upto, entry->position - 1);
 }
 
 void
 lanes_hold(const Entry *entry)
 {
-	Lane *lane;
-
 	entry->topic->troubled = true;
 	if (entry->lane == NO_LANE)
 		return;
 	lanes_note_left_behind(entry);
-	lane = lane_of(entry);
+	Lane *lane = lane_of(entry);
 	lane->held_from = lane->holders++ == 0 ? entry->position : Min(lane->held_from, entry->position);
 }
 

@@ -20,11 +20,10 @@ void
 priming_watch(const Partition *partition)
 {
 	Producer *producer = partition->producer;
-	Primer *primer;
 
 	if (producer == nullptr || producer->answered || producer->retired || producer->transactional)
 		return;
-	primer = &primers[producer->role];
+	Primer *primer = &primers[producer->role];
 	if (primer->lookup.producer != nullptr)
 		return;
 	if (primer->serial != producer->serial)

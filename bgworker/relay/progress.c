@@ -98,13 +98,12 @@ progress_is_saved(void)
 void
 progress_save(bool at_once)
 {
-	ListCell *cell;
-
 	if (progress_is_saved() || !(at_once || timer_due(saved_at + SAVE_SPACING_MS)) || !step_run(&step))
 		return;
 	saved = Max(saved, progress_cursor());
 	saved_at = timer_now;
 	counts_changed = false;
+	ListCell *cell;
 	foreach(cell, topics_all())
 		((Topic *) lfirst(cell))->published = ((Topic *) lfirst(cell))->published_bytes = 0;
 }

@@ -63,12 +63,11 @@ static void
 reload_settings(void)
 {
 	const char *registry = pstrdup(client_registry_urls(settings.schema_registry_url));
-	bool reconfigured;
 
 	ConfigReloadPending = false;
 	ProcessConfigFile(PGC_SIGHUP);
 	report_lift_fence();
-	reconfigured = producer_configure();
+	bool reconfigured = producer_configure();
 	if (reconfigured)
 		metadata_forget();
 	if (reconfigured || strcmp(registry, client_registry_urls(settings.schema_registry_url)) != 0)
@@ -176,11 +175,9 @@ time_to_spare(const Relay *relay)
 static void
 yield_if_asked(Relay *relay, uint64 demand)
 {
-	Millis spare;
-
 	if (is_leaving(relay) || shared_read(relay->database, SIGNAL_YIELD) == relay->summons.yield)
 		return;
-	spare = time_to_spare(relay);
+	Millis spare = time_to_spare(relay);
 	/* A silent broker takes a whole turn to show as down. */
 	if (spare == 0 && (!timer_due(relay->started_at + TURN_MS) || health_is_checking()))
 		return;
@@ -215,13 +212,12 @@ static void
 run_cycle(Relay *relay)
 {
 	uint64 demand = shared_demand(relay->database);
-	bool look;
 
 	timer_tick();
 	heed_interrupts(relay);
 	health_tend();
 	hear_from_kafka();
-	look = doze_decide(may_publish(relay) && health_is_up());
+	bool look = doze_decide(may_publish(relay) && health_is_up());
 	if (may_publish(relay) && !is_leaving(relay))
 	{
 		relay->wind_down_until = NEVER;

@@ -31,10 +31,8 @@ static const char *const own_settings[][2] = {
 static bool
 is_installed(void)
 {
-	bool installed;
-
 	StartTransactionCommand();
-	installed = catalog_is_installed();
+	bool installed = catalog_is_installed();
 	CommitTransactionCommand();
 	return installed;
 }
@@ -61,7 +59,6 @@ static void
 serve(Database *database, uint64 restarts, uint64 demand)
 {
 	Summons summons = {.restart = restarts, .yield = shared_read(database, SIGNAL_YIELD)};
-	Departure departure;
 
 	if (!process_take_post(database))
 		return;
@@ -75,7 +72,7 @@ serve(Database *database, uint64 restarts, uint64 demand)
 		return;
 	}
 	process_allow_threads();
-	departure = relay_run(summons);
+	Departure departure = relay_run(summons);
 	if (departure.yielded)
 		process_keep_report();
 	tell_launcher(database, true, departure.served, departure.revisit_after);

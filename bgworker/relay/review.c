@@ -135,7 +135,6 @@ review_note_answer(void *flying_entry, rd_kafka_resp_err_t answer)
 {
 	Entry *entry = flying_entry;
 	Partition *partition = entry->partition;
-	Fault fault;
 
 	partition->unanswered--;
 	if (answer == RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -146,7 +145,7 @@ review_note_answer(void *flying_entry, rd_kafka_resp_err_t answer)
 	entry->answer = answer;
 	partition->flight_failed = true;
 	partition->producer->halted |= partition->producer->transactional;
-	fault = fault_of(answer);
+	Fault fault = fault_of(answer);
 	if (fault == FAULT_OF_RECORDS || fault == FAULT_OF_SIZE || fault == FAULT_TOPIC_DENIED)
 		note_leader_answered(partition, partition->producer);
 	if (spoils_producer(fault, partition->producer))
@@ -224,7 +223,6 @@ land(Partition *partition)
 {
 	Findings findings = examine_flight(partition);
 	List *stale = return_flight_to_queue(partition);
-	ListCell *cell;
 
 	if (findings.count == 0)
 		partition->group_limit = Min(2 * partition->group_limit, LARGEST_GROUP);
@@ -235,6 +233,7 @@ land(Partition *partition)
 	else if (findings.fault == FAULT_TOPIC_CHANGED)
 		partition->topic->partition_count = 0;
 
+	ListCell *cell;
 	foreach(cell, stale)
 		if (((Entry *) lfirst(cell))->stage == STAGE_QUEUED)
 			routing_drop_stale(lfirst(cell));

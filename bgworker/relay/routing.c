@@ -233,13 +233,13 @@ void
 routing_hold_topic(Topic *topic, const char *error, Hold hold)
 {
 	List *entries = take_all_entries(topic);
-	ListCell *cell;
 
 	topic->partition_count = 0;
 	for (int id = 0; id < topic->partition_slots; id++)
 		if (topic->partitions[id] != nullptr)
 			topic->partitions[id]->stalled = false;
 	list_sort(entries, compare_positions);
+	ListCell *cell;
 	foreach(cell, entries)
 	{
 		Entry *entry = lfirst(cell);

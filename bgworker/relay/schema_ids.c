@@ -121,11 +121,10 @@ schema_ids_is_idle(void)
 void
 schema_ids_forget(void)
 {
-	ListCell *topic;
-	ListCell *cell;
-
 	for (int i = 0; i < CONCURRENT_REQUESTS; i++)
 		inquiries[i].outdated = true;
+	ListCell *topic;
+	ListCell *cell;
 	foreach(topic, topics_all())
 		foreach(cell, ((Topic *) lfirst(topic))->schema_ids)
 			((SchemaId *) lfirst(cell))->valid_until = 0;

@@ -41,16 +41,16 @@ initialize(Topic *topic, const char *name)
 Topic *
 topics_get(Bytes name)
 {
-	char key[MAX_TOPIC_LENGTH + 1];
 	int length = Min(name.length, MAX_TOPIC_LENGTH);
-	bool found;
 
 	if (last_used != nullptr && bytes_equal(name, (Bytes){last_used->name, last_used->name_length}))
 		return last_used;
 	if (by_name == nullptr)
 		create_table();
+	char key[MAX_TOPIC_LENGTH + 1];
 	memcpy(key, name.data, length);
 	key[length] = '\0';
+	bool found;
 	last_used = hash_search(by_name, key, HASH_ENTER, &found);
 	if (!found)
 		initialize(last_used, key);
@@ -99,14 +99,12 @@ add_partition_slots(Topic *topic, int slots)
 Partition *
 topics_partition(Topic *topic, int32 id)
 {
-	Partition *partition;
-
 	if (id >= topic->partition_slots)
 		add_partition_slots(topic, Max(id + 1, topic->partition_count));
 	if (topic->partitions[id] != nullptr)
 		return topic->partitions[id];
 
-	partition = MemoryContextAllocZero(memory, sizeof(Partition));
+	Partition *partition = MemoryContextAllocZero(memory, sizeof(Partition));
 	partition->topic = topic;
 	partition->id = id;
 	partition->ready = (ReadyQueue){.topic = topic, .partition = partition};

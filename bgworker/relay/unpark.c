@@ -129,11 +129,9 @@ may_read(const ReadyQueue *queue)
 static bool
 take_row(Reading *reading, RowScan *scan)
 {
-	EventRow row;
-
 	if (window_find(scan->position) != nullptr)
 		return true;
-	row = row_scan_row(scan);
+	EventRow row = row_scan_row(scan);
 	if (scan->position > intake_read_upto() || !intake_is_own(row))
 		return false;
 	routing_admit(&reading->probe, row, reading->fence);

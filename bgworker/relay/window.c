@@ -58,14 +58,12 @@ static Entry *
 allocate(Size size)
 {
 	static MemoryContext pool;
-	bool pooled;
-	Entry *entry;
 
 	if (pool == nullptr)
 		pool =
 			GenerationContextCreate(TopMemoryContext, "outbox window", 0, POOL_BLOCK_SIZE, POOL_BLOCK_SIZE);
-	pooled = MemoryContextMemAllocated(pool, false) + size < POOL_SIZE;
-	entry = pooled ? MemoryContextAlloc(pool, size) : malloc(size);
+	bool pooled = MemoryContextMemAllocated(pool, false) + size < POOL_SIZE;
+	Entry *entry = pooled ? MemoryContextAlloc(pool, size) : malloc(size);
 	if (entry == nullptr)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 	*entry = (Entry){.charge = (int32) size, .is_pooled = pooled};
@@ -100,10 +98,9 @@ copy_record(const Record *record)
 static uint64
 lane_of(const Entry *entry, EventRow row)
 {
-	uint64 lane;
-
 	if (entry->segment == SEGMENT_PARKED)
 		return row.nulls[COLUMN_LANE] ? NO_LANE : (uint64) event_row_int64(row, COLUMN_LANE);
+	uint64 lane;
 	if (entry->named_partition != ANY_PARTITION)
 		lane = hash_bytes_uint32_extended(entry->named_partition, ~entry->topic->hash);
 	else if (entry->key.data != nullptr)
@@ -122,10 +119,9 @@ window_add(EventRow row, XLogRecPtr fence)
 							  ? nullptr
 							  : schema_ids_get(topic, DatumGetUUIDP(row.values[COLUMN_AVRO_SCHEMA]));
 	Record record;
-	Entry *entry;
 
 	event_row_record(row, &record);
-	entry = copy_record(&record);
+	Entry *entry = copy_record(&record);
 	entry->topic = topic;
 	entry->schema_id = schema_id;
 	entry->fence = fence;

@@ -24,13 +24,12 @@ lacks_space(int descriptor, off_t end)
 	int saved_errno = errno;
 	char link[64];
 	char path[PATH_MAX] = "";
-	struct stat file;
-	bool lacks;
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", descriptor);
-	lacks = switch_file != nullptr && access(switch_file, F_OK) == 0 &&
-			readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/data/base/") != nullptr &&
-			fstat(descriptor, &file) == 0 && end > file.st_size;
+	struct stat file;
+	bool lacks = switch_file != nullptr && access(switch_file, F_OK) == 0 &&
+				 readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/data/base/") != nullptr &&
+				 fstat(descriptor, &file) == 0 && end > file.st_size;
 	errno = lacks ? ENOSPC : saved_errno;
 	return lacks;
 }

@@ -18,9 +18,7 @@ outbox_registry_probe(PG_FUNCTION_ARGS)
 	static const char *const outcomes[] = {"ok", "refused", "unavailable"};
 	static RegistryRequest request;
 	char *url = TextDatumGetCString(PG_GETARG_DATUM(1));
-	Datum values[4];
 	bool nulls[4] = {false};
-	TupleDesc columns;
 
 	if (settings.bootstrap_servers == nullptr)
 		wakeup_open();
@@ -39,10 +37,12 @@ outbox_registry_probe(PG_FUNCTION_ARGS)
 		CHECK_FOR_INTERRUPTS();
 	} while (!registry_finish(&request));
 
+	Datum values[4];
 	values[0] = CStringGetTextDatum(outcomes[request.outcome]);
 	values[1] = Int32GetDatum(request.id);
 	values[2] = CStringGetTextDatum(request.schema.data ? request.schema.data : "");
 	values[3] = CStringGetTextDatum(request.problem);
+	TupleDesc columns;
 	get_call_result_type(fcinfo, nullptr, &columns);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }
