@@ -6,11 +6,13 @@ export PG_CONFIG
 
 top := $(dir $(lastword $(MAKEFILE_LIST)))
 folders = backend $(patsubst $(top)%/,%,$(wildcard $(top)bgworker/*/)) store format
+version := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)outbox.control)
+releases := $(shell cd $(top)sql/update && ls from-*.sql | sed 's/^from-//; s/.sql$$//' | sort -V)
 
 EXTENSION = outbox
 MODULE_big = outbox
-DATA_built := outbox--$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)outbox.control).sql
-DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/updates/*.sql))
+DATA_built = outbox--$(version).sql $(releases:%=outbox--%--$(version).sql)
+DATA = $(releases:%=outbox--%.sql)
 OBJS = outbox.o $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(folders:%=$(top)%/*.c))))
 PG_CPPFLAGS = -I$(top)
 PG_CFLAGS = -std=gnu23 -Wno-declaration-after-statement -MMD -MP
@@ -37,8 +39,17 @@ endif
 include $(PGXS)
 -include $(OBJS:.o=.d)
 
-$(DATA_built): $(sort $(wildcard $(top)sql/*.sql))
-	cat $^ >$@
+# One set of definitions serves every script. A new installation must replace nothing that it finds.
+sql = $(top)sql
+definitions = $(sort $(wildcard $(sql)/definitions/*.sql))
+outbox--$(version).sql: $(sql)/preamble.sql $(sql)/install/begin.sql $(sort $(wildcard $(sql)/install/[0-9]*.sql)) \
+		$(definitions) $(sql)/install/end.sql
+	sed 's/^CREATE OR REPLACE /CREATE /' $^ >$@
+
+# Each release updates straight to this version, through its own changes and those of the later releases.
+changes_since = $(patsubst %,$(sql)/update/from-%.sql,$(shell echo $(releases) | grep -ow '$(subst .,\.,$1).*'))
+outbox--%--$(version).sql: $(sql)/preamble.sql $(wildcard $(sql)/update/*.sql) $(definitions)
+	cat $< $(sql)/update/begin.sql $(call changes_since,$*) $(definitions) $(sql)/update/end.sql >$@
 
 # Asked as the first file is compiled, and not before: `sudo make install` may have another gcc on its path.
 c23_sample = 'constexpr int n = 0; [[nodiscard]] enum e : char { E } f(); void *p = nullptr;'

@@ -8,6 +8,7 @@
 #include "bgworker/process/launcher.h"
 #include "store/catalog.h"
 #include "store/context.h"
+#include "store/release.h"
 #include "store/settings.h"
 #include "store/shared.h"
 
@@ -20,6 +21,7 @@ _PG_init(void)
 {
 	settings_define();
 	context_define();
+	release_define();
 	MarkGUCPrefixReserved("outbox");
 	catalog_watch();
 	transaction_watch();

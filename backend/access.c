@@ -9,6 +9,7 @@
 #include "utils/syscache.h"
 
 #include "backend/access.h"
+#include "backend/sql_function.h"
 #include "format/topic_name.h"
 #include "format/topic_rules.h"
 #include "store/catalog.h"
@@ -163,7 +164,7 @@ access_require(Level level, Bytes topic)
 						level_names[level], topic.length, topic.data));
 }
 
-PG_FUNCTION_INFO_V1(outbox_allowed);
+SQL_FUNCTION(outbox_allowed);
 
 Datum
 outbox_allowed(PG_FUNCTION_ARGS)
@@ -171,7 +172,7 @@ outbox_allowed(PG_FUNCTION_ARGS)
 	PG_RETURN_ARRAYTYPE_P(access_patterns(parse_level(PG_GETARG_DATUM(0))));
 }
 
-PG_FUNCTION_INFO_V1(outbox_matches);
+SQL_FUNCTION(outbox_matches);
 
 Datum
 outbox_matches(PG_FUNCTION_ARGS)
@@ -208,7 +209,7 @@ check_patterns(ArrayType *topics)
 
 static const SqlQuery set_grants = {"SELECT outbox._set_grants($1)", {REGROLEOID}};
 
-PG_FUNCTION_INFO_V1(outbox_grant_access);
+SQL_FUNCTION(outbox_grant_access);
 
 Datum
 outbox_grant_access(PG_FUNCTION_ARGS)
@@ -225,7 +226,7 @@ outbox_grant_access(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(outbox_revoke_access);
+SQL_FUNCTION(outbox_revoke_access);
 
 Datum
 outbox_revoke_access(PG_FUNCTION_ARGS)

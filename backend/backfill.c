@@ -17,6 +17,7 @@
 #include "backend/capture.h"
 #include "backend/condition.h"
 #include "backend/existing_rows.h"
+#include "backend/sql_function.h"
 #include "store/attempt.h"
 
 typedef struct Batch
@@ -171,7 +172,7 @@ renew_memory(Batch *batch, MemoryContext parent)
 		MemoryContextDelete(used);
 }
 
-PG_FUNCTION_INFO_V1(outbox_backfill);
+SQL_FUNCTION(outbox_backfill);
 
 Datum
 outbox_backfill(PG_FUNCTION_ARGS)

@@ -12,10 +12,11 @@
 #include "backend/emit.h"
 #include "backend/existing_rows.h"
 #include "backend/helper_cache.h"
+#include "backend/sql_function.h"
 #include "format/json_datum.h"
 #include "format/topic_name.h"
 
-constexpr SourceRow NO_ROW = nullptr;
+constexpr TupleTableSlot *NO_ROW = nullptr;
 
 static const char *const change_names[] = {"insert", "update", "delete"};
 static_assert(lengthof(change_names) == CHANGE_COUNT);
@@ -215,7 +216,7 @@ capture_update(const CapturePlan *plan, SourceRow before, SourceRow after)
 		emit_change(begin_event(&data, plan, CHANGE_UPDATE, after), plan, CHANGE_UPDATE, before, after);
 }
 
-PG_FUNCTION_INFO_V1(outbox_capture_trigger);
+SQL_FUNCTION(outbox_capture_trigger);
 
 Datum
 outbox_capture_trigger(PG_FUNCTION_ARGS)
@@ -269,7 +270,7 @@ chosen_operations(Jsonb *options)
 	return (int16) operations;
 }
 
-PG_FUNCTION_INFO_V1(outbox_capture);
+SQL_FUNCTION(outbox_capture);
 
 Datum
 outbox_capture(PG_FUNCTION_ARGS)
@@ -291,7 +292,7 @@ outbox_capture(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(outbox_uncapture);
+SQL_FUNCTION(outbox_uncapture);
 
 Datum
 outbox_uncapture(PG_FUNCTION_ARGS)

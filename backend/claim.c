@@ -3,6 +3,7 @@
 
 #include "tcop/utility.h"
 
+#include "backend/sql_function.h"
 #include "store/claims.h"
 #include "store/versions.h"
 
@@ -36,7 +37,7 @@ require_writing(const char *function)
 	PreventCommandIfParallelMode(function);
 }
 
-PG_FUNCTION_INFO_V1(outbox_claim);
+SQL_FUNCTION(outbox_claim);
 
 Datum
 outbox_claim(PG_FUNCTION_ARGS)
@@ -51,7 +52,7 @@ outbox_claim(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(is_first);
 }
 
-PG_FUNCTION_INFO_V1(outbox_claim_version);
+SQL_FUNCTION(outbox_claim_version);
 
 Datum
 outbox_claim_version(PG_FUNCTION_ARGS)

@@ -10,12 +10,14 @@
 #include "backend/avro_value.h"
 #include "backend/buffer.h"
 #include "backend/emit.h"
+#include "backend/sql_function.h"
 #include "backend/topic_options.h"
 #include "backend/transaction.h"
 #include "format/topic_name.h"
 #include "format/uuid7.h"
 #include "store/catalog.h"
 #include "store/context.h"
+#include "store/release.h"
 #include "store/settings.h"
 #include "store/sql.h"
 
@@ -57,6 +59,11 @@ warn_once_if_nothing_publishes(void)
 	{
 		cause = "no brokers are set";
 		fix = "Set outbox.bootstrap_servers and run SELECT pg_reload_conf().";
+	}
+	else if (catalog_get()->outdated)
+	{
+		cause = RELEASE_OUTDATED;
+		fix = psprintf("Run %s.", RELEASE_UPDATE);
 	}
 	else if (catalog_get()->restored && !sql_run("TABLE outbox._restored").isnull)
 	{
@@ -224,7 +231,7 @@ take_headers(EventRow row, NullableDatum argument)
 	event_row_set(row, COLUMN_HEADERS, JsonbPGetDatum(headers));
 }
 
-PG_FUNCTION_INFO_V1(outbox_emit);
+SQL_FUNCTION(outbox_emit);
 
 Datum
 outbox_emit(PG_FUNCTION_ARGS)
@@ -269,7 +276,7 @@ replace_value(EventRow row, Datum value, char format)
 	avro_value_convert(row);
 }
 
-PG_FUNCTION_INFO_V1(outbox_emit_again);
+SQL_FUNCTION(outbox_emit_again);
 
 /* Arguments: the stored row; a topic, value and format to replace its own, if not NULL; replayed. */
 Datum
@@ -294,7 +301,7 @@ outbox_emit_again(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(true);
 }
 
-PG_FUNCTION_INFO_V1(outbox_with_value);
+SQL_FUNCTION(outbox_with_value);
 
 Datum
 outbox_with_value(PG_FUNCTION_ARGS)

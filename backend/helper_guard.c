@@ -11,6 +11,7 @@
 #include "backend/capture.h"
 #include "backend/route.h"
 #include "backend/route_tables.h"
+#include "backend/sql_function.h"
 #include "store/sql.h"
 
 static void
@@ -56,7 +57,7 @@ check_touched_helpers(void)
 		check_helper(lfirst(cell));
 }
 
-PG_FUNCTION_INFO_V1(outbox_guard_helpers);
+SQL_FUNCTION(outbox_guard_helpers);
 
 Datum
 outbox_guard_helpers(PG_FUNCTION_ARGS)

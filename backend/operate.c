@@ -8,6 +8,7 @@
 #include "backend/argument.h"
 #include "backend/buffer.h"
 #include "backend/emit.h"
+#include "backend/sql_function.h"
 #include "backend/transaction.h"
 #include "format/avro.h"
 #include "format/topic_name.h"
@@ -41,7 +42,7 @@ change_all_topics(const char *statements)
 	PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(outbox_retry);
+SQL_FUNCTION(outbox_retry);
 
 Datum
 outbox_retry(PG_FUNCTION_ARGS)
@@ -64,7 +65,7 @@ outbox_retry(PG_FUNCTION_ARGS)
 	return change(&retry, arguments);
 }
 
-PG_FUNCTION_INFO_V1(outbox_retry_all);
+SQL_FUNCTION(outbox_retry_all);
 
 Datum
 outbox_retry_all(PG_FUNCTION_ARGS)
@@ -76,7 +77,7 @@ outbox_retry_all(PG_FUNCTION_ARGS)
 	return change(&retry_all, (NullableDatum[]){operable_patterns(), fcinfo->args[0]});
 }
 
-PG_FUNCTION_INFO_V1(outbox_discard);
+SQL_FUNCTION(outbox_discard);
 
 Datum
 outbox_discard(PG_FUNCTION_ARGS)
@@ -87,7 +88,7 @@ outbox_discard(PG_FUNCTION_ARGS)
 											  fcinfo->args[1]});
 }
 
-PG_FUNCTION_INFO_V1(outbox_discard_all);
+SQL_FUNCTION(outbox_discard_all);
 
 Datum
 outbox_discard_all(PG_FUNCTION_ARGS)
@@ -98,7 +99,7 @@ outbox_discard_all(PG_FUNCTION_ARGS)
 	return change(&discard_all, fcinfo->args);
 }
 
-PG_FUNCTION_INFO_V1(outbox_erase);
+SQL_FUNCTION(outbox_erase);
 
 Datum
 outbox_erase(PG_FUNCTION_ARGS)
@@ -110,7 +111,7 @@ outbox_erase(PG_FUNCTION_ARGS)
 	return change(&erase, fcinfo->args);
 }
 
-PG_FUNCTION_INFO_V1(outbox_replay);
+SQL_FUNCTION(outbox_replay);
 
 Datum
 outbox_replay(PG_FUNCTION_ARGS)
@@ -124,7 +125,7 @@ outbox_replay(PG_FUNCTION_ARGS)
 	return sql_value(&replay, fcinfo->args).value;
 }
 
-PG_FUNCTION_INFO_V1(outbox_configure_topic);
+SQL_FUNCTION(outbox_configure_topic);
 
 Datum
 outbox_configure_topic(PG_FUNCTION_ARGS)
@@ -142,7 +143,7 @@ outbox_configure_topic(PG_FUNCTION_ARGS)
 	return sql_value(&configure, fcinfo->args).value;
 }
 
-PG_FUNCTION_INFO_V1(outbox_reset);
+SQL_FUNCTION(outbox_reset);
 
 Datum
 outbox_reset(PG_FUNCTION_ARGS)
@@ -154,7 +155,7 @@ outbox_reset(PG_FUNCTION_ARGS)
 	return change_all_topics("SELECT outbox._reset()");
 }
 
-PG_FUNCTION_INFO_V1(outbox_pause);
+SQL_FUNCTION(outbox_pause);
 
 Datum
 outbox_pause(PG_FUNCTION_ARGS)
@@ -163,7 +164,7 @@ outbox_pause(PG_FUNCTION_ARGS)
 							 "WHERE NOT EXISTS (SELECT FROM outbox.pauses) ON CONFLICT DO NOTHING");
 }
 
-PG_FUNCTION_INFO_V1(outbox_resume);
+SQL_FUNCTION(outbox_resume);
 
 Datum
 outbox_resume(PG_FUNCTION_ARGS)

@@ -9,6 +9,7 @@
 #include "backend/condition.h"
 #include "backend/existing_rows.h"
 #include "backend/route.h"
+#include "backend/sql_function.h"
 #include "format/topic_name.h"
 
 constexpr char DEBEZIUM_KEY[] = "aggregateid";
@@ -207,7 +208,7 @@ route_install(Oid oid, Jsonb *options)
 	return taken;
 }
 
-PG_FUNCTION_INFO_V1(outbox_route);
+SQL_FUNCTION(outbox_route);
 
 Datum
 outbox_route(PG_FUNCTION_ARGS)
@@ -215,7 +216,7 @@ outbox_route(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(route_install(PG_GETARG_OID(0), options_of_call(fcinfo)));
 }
 
-PG_FUNCTION_INFO_V1(outbox_unroute);
+SQL_FUNCTION(outbox_unroute);
 
 Datum
 outbox_unroute(PG_FUNCTION_ARGS)

@@ -12,6 +12,7 @@
 #include "backend/emit.h"
 #include "backend/helper_cache.h"
 #include "backend/route.h"
+#include "backend/sql_function.h"
 #include "format/topic_name.h"
 
 /* Keys and headers are text, so bytes must be UTF-8. */
@@ -222,7 +223,7 @@ delete_row(Relation table, ItemPointer place)
 					   true, &failure, false);
 }
 
-PG_FUNCTION_INFO_V1(outbox_route_trigger);
+SQL_FUNCTION(outbox_route_trigger);
 
 Datum
 outbox_route_trigger(PG_FUNCTION_ARGS)

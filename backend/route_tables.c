@@ -7,6 +7,7 @@
 
 #include "backend/route.h"
 #include "backend/route_tables.h"
+#include "backend/sql_function.h"
 #include "store/attempt.h"
 #include "store/sql.h"
 
@@ -107,7 +108,7 @@ check_options(Jsonb *options)
 	helper_require_topics(&route_helper, with_table_as(options, "${}"));
 }
 
-PG_FUNCTION_INFO_V1(outbox_route_tables);
+SQL_FUNCTION(outbox_route_tables);
 
 Datum
 outbox_route_tables(PG_FUNCTION_ARGS)

@@ -2,6 +2,7 @@
 
 #include "utils/builtins.h"
 
+#include "backend/sql_function.h"
 #include "store/context.h"
 
 static const char *
@@ -10,7 +11,7 @@ text_or_empty(NullableDatum argument)
 	return argument.isnull ? "" : TextDatumGetCString(argument.value);
 }
 
-PG_FUNCTION_INFO_V1(outbox_set_context);
+SQL_FUNCTION(outbox_set_context);
 
 Datum
 outbox_set_context(PG_FUNCTION_ARGS)

@@ -6,6 +6,7 @@
 
 #include "backend/access.h"
 #include "backend/argument.h"
+#include "backend/sql_function.h"
 #include "backend/transaction.h"
 #include "format/topic_name.h"
 #include "store/sql.h"
@@ -39,7 +40,7 @@ require_topics(ArrayType *topics)
 	}
 }
 
-PG_FUNCTION_INFO_V1(outbox_subscribe);
+SQL_FUNCTION(outbox_subscribe);
 
 Datum
 outbox_subscribe(PG_FUNCTION_ARGS)
@@ -71,7 +72,7 @@ manage(FunctionCallInfo fcinfo, const SqlQuery *query)
 	return sql_value(query, fcinfo->args).value;
 }
 
-PG_FUNCTION_INFO_V1(outbox_unsubscribe);
+SQL_FUNCTION(outbox_unsubscribe);
 
 Datum
 outbox_unsubscribe(PG_FUNCTION_ARGS)
@@ -79,7 +80,7 @@ outbox_unsubscribe(PG_FUNCTION_ARGS)
 	return manage(fcinfo, &(SqlQuery){"SELECT outbox._unsubscribe($1)", {TEXTOID}});
 }
 
-PG_FUNCTION_INFO_V1(outbox_seek);
+SQL_FUNCTION(outbox_seek);
 
 Datum
 outbox_seek(PG_FUNCTION_ARGS)
@@ -89,7 +90,7 @@ outbox_seek(PG_FUNCTION_ARGS)
 				  &(SqlQuery){"SELECT outbox._seek($1, $2, $3, $4)", {TEXTOID, TEXTOID, INT4OID, INT8OID}});
 }
 
-PG_FUNCTION_INFO_V1(outbox_inbox_retry);
+SQL_FUNCTION(outbox_inbox_retry);
 
 Datum
 outbox_inbox_retry(PG_FUNCTION_ARGS)
@@ -97,7 +98,7 @@ outbox_inbox_retry(PG_FUNCTION_ARGS)
 	return manage(fcinfo, &(SqlQuery){"SELECT outbox._mark_held($1, $2, 'retrying')", {TEXTOID, TEXTOID}});
 }
 
-PG_FUNCTION_INFO_V1(outbox_inbox_discard);
+SQL_FUNCTION(outbox_inbox_discard);
 
 Datum
 outbox_inbox_discard(PG_FUNCTION_ARGS)

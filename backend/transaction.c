@@ -13,6 +13,7 @@
 
 #include "backend/buffer.h"
 #include "backend/database_commands.h"
+#include "backend/sql_function.h"
 #include "backend/transaction.h"
 #include "store/catalog.h"
 #include "store/log_writer.h"
@@ -128,7 +129,7 @@ transaction_watch(void)
 	RegisterSubXactCallback(on_subtransaction_event, nullptr);
 }
 
-PG_FUNCTION_INFO_V1(outbox_announce);
+SQL_FUNCTION(outbox_announce);
 
 Datum
 outbox_announce(PG_FUNCTION_ARGS)

@@ -11,7 +11,9 @@
 #include "backend/access.h"
 #include "backend/argument.h"
 #include "backend/buffer.h"
+#include "backend/sql_function.h"
 #include "store/backlog.h"
+#include "store/release.h"
 #include "store/row_scan.h"
 #include "store/shared.h"
 #include "store/sql.h"
@@ -126,7 +128,23 @@ explain_timeout(void)
 					may_watch ? "Run" : "A role with the level 'monitor' can run"));
 }
 
-PG_FUNCTION_INFO_V1(outbox_wait);
+static bool
+is_updated(void *unused)
+{
+	return !release_schema_is_outdated();
+}
+
+/* Unsent events wait for ALTER EXTENSION UPDATE, which would in turn wait for a lock that we kept. */
+static void
+wait_for_update_if_needed(TimestampTz deadline)
+{
+	if (!catalog_get()->outdated || all_sent(&(Range){.first = 1, .last = PG_INT64_MAX - 1}))
+		return;
+	catalog_unlock();
+	wait_until(is_updated, nullptr, deadline);
+}
+
+SQL_FUNCTION(outbox_wait);
 
 Datum
 outbox_wait(PG_FUNCTION_ARGS)
@@ -144,6 +162,7 @@ outbox_wait(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DatumGetTimestampTz(
 		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(start), PG_GETARG_DATUM(0)));
 
+	wait_for_update_if_needed(deadline);
 	if (PG_ARGISNULL(1))
 		range.last = DatumGetInt64(sql_value(&newest, &SQL_NULL).value);
 	else
@@ -180,7 +199,17 @@ return_row(const Datum *values, const bool *nulls, void *argument)
 	tuplestore_putvalues(result->setResult, result->setDesc, (Datum *) values, (bool *) nulls);
 }
 
-PG_FUNCTION_INFO_V1(outbox_check);
+static void
+return_version_row(ReturnSetInfo *result, bool outdated)
+{
+	Datum values[] = {CStringGetTextDatum("version"), BoolGetDatum(!outdated),
+					  CStringGetTextDatum(RELEASE_OUTDATED),
+					  CStringGetTextDatum(psprintf("Run %s.", RELEASE_UPDATE))};
+
+	return_row(values, (bool[]){false, false, !outdated, !outdated}, result);
+}
+
+SQL_FUNCTION(outbox_check);
 
 Datum
 outbox_check(PG_FUNCTION_ARGS)
@@ -188,10 +217,15 @@ outbox_check(PG_FUNCTION_ARGS)
 	static const SqlQuery check = {
 		"SELECT * FROM outbox._check($1, $2) UNION ALL TABLE outbox._check_settings",
 		{BOOLOID, TEXTARRAYOID}};
-	NullableDatum arguments[] = {SQL_ARGUMENT(BoolGetDatum(ask_relay_to_probe())),
-								 SQL_ARGUMENT(PointerGetDatum(access_patterns(LEVEL_MONITOR)))};
+	bool outdated = catalog_get()->outdated;
 
 	InitMaterializedSRF(fcinfo, 0);
+	return_version_row((ReturnSetInfo *) fcinfo->resultinfo, outdated);
+	/* An earlier release's checks would find other causes for the stop, and give their fixes. */
+	if (outdated)
+		return (Datum) 0;
+	NullableDatum arguments[] = {SQL_ARGUMENT(BoolGetDatum(ask_relay_to_probe())),
+								 SQL_ARGUMENT(PointerGetDatum(access_patterns(LEVEL_MONITOR)))};
 	sql_each(&check, arguments, return_row, fcinfo->resultinfo);
 	return (Datum) 0;
 }

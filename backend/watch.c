@@ -8,13 +8,15 @@
 
 #include "backend/access.h"
 #include "backend/buffer.h"
+#include "backend/sql_function.h"
 #include "format/value.h"
 #include "store/avro_schemas.h"
 #include "store/backlog.h"
 #include "store/catalog.h"
+#include "store/release.h"
 #include "store/tickets.h"
 
-PG_FUNCTION_INFO_V1(outbox_origin);
+SQL_FUNCTION(outbox_origin);
 
 Datum
 outbox_origin(PG_FUNCTION_ARGS)
@@ -22,7 +24,7 @@ outbox_origin(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(catalog_get()->origin);
 }
 
-PG_FUNCTION_INFO_V1(outbox_open_segment);
+SQL_FUNCTION(outbox_open_segment);
 
 Datum
 outbox_open_segment(PG_FUNCTION_ARGS)
@@ -39,7 +41,7 @@ avro_as_jsonb(Bytes value, const pg_uuid_t *fingerprint)
 	return schema != nullptr ? avro_decode(avro_schemas_parsed(schema), value, &problem) : nullptr;
 }
 
-PG_FUNCTION_INFO_V1(outbox_payload);
+SQL_FUNCTION(outbox_payload);
 
 Datum
 outbox_payload(PG_FUNCTION_ARGS)
@@ -78,7 +80,7 @@ add_allowed_tuples(HeapTupleData *tuples, int count, void *argument)
 	}
 }
 
-PG_FUNCTION_INFO_V1(outbox_uncommitted);
+SQL_FUNCTION(outbox_uncommitted);
 
 /* Their positions are provisional, and sort after those of all committed events. */
 Datum
@@ -101,7 +103,7 @@ make_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }
 
-PG_FUNCTION_INFO_V1(outbox_backlog);
+SQL_FUNCTION(outbox_backlog);
 
 Datum
 outbox_backlog(PG_FUNCTION_ARGS)
@@ -114,7 +116,7 @@ outbox_backlog(PG_FUNCTION_ARGS)
 	return make_row(fcinfo, values, nulls);
 }
 
-PG_FUNCTION_INFO_V1(outbox_tally);
+SQL_FUNCTION(outbox_tally);
 
 Datum
 outbox_tally(PG_FUNCTION_ARGS)
@@ -136,7 +138,17 @@ read_post(WorkerKind kind)
 	return vacant;
 }
 
-PG_FUNCTION_INFO_V1(outbox_relay);
+/* In terms that the views of every release know. No worker is asked, since there may be none to answer. */
+static RelayReport
+waiting_for_update(void)
+{
+	RelayReport report = {.state = RELAY_STOPPED};
+
+	snprintf(report.config_error, ERROR_TEXT_SIZE, "%s: run %s", RELEASE_OUTDATED, RELEASE_UPDATE);
+	return report;
+}
+
+SQL_FUNCTION(outbox_relay);
 
 Datum
 outbox_relay(PG_FUNCTION_ARGS)
@@ -150,7 +162,7 @@ outbox_relay(PG_FUNCTION_ARGS)
 		[RELAY_FENCED] = "stopped",
 	};
 	WorkerPost post = read_post(PG_GETARG_BOOL(0) ? WORKER_CONSUMER : WORKER_RELAY);
-	RelayReport report = post.report;
+	RelayReport report = catalog_get()->outdated ? waiting_for_update() : post.report;
 	Datum values[] = {CStringGetTextDatum(states[report.state]), Int32GetDatum(post.pid),
 					  CStringGetTextDatum(report.last_error),	 CStringGetTextDatum(report.config_error),
 					  Int32GetDatum(report.stalled_partitions),	 BoolGetDatum(shared != nullptr)};

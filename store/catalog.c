@@ -1,6 +1,6 @@
 /*
  * The cache lasts until one of its tables is invalidated. A trigger invalidates outbox.cursors when
- * the rows cached here change, and a lock on that table keeps the extension from being dropped.
+ * the rows cached here change, and a lock on that table keeps the extension from being dropped or updated.
  */
 #include "compat.h"
 
@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "store/catalog.h"
+#include "store/release.h"
 
 static Catalog cache;
 static bool cache_valid;
@@ -129,7 +130,7 @@ read_columns(void)
 	if (RelationGetNumberOfAttributes(log) != COLUMN_COUNT)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table outbox.log does not have the columns that this library expects"),
-				errhint("Run ALTER EXTENSION outbox UPDATE."));
+				errhint("Only ALTER EXTENSION outbox UPDATE may change the extension's tables."));
 	cache.owner = log->rd_rel->relowner;
 	if (cache.columns == nullptr || cache.columns->tdtypeid != log->rd_rel->reltype)
 	{
@@ -149,6 +150,7 @@ reread(void)
 
 	rereading = true;
 	cache.version++;
+	cache.outdated = release_schema_is_outdated();
 	cache.cursors = catalog_relation("cursors");
 	cache.access = catalog_relation("access");
 	for (int i = 0; i < lengthof(names); i++)
@@ -179,7 +181,7 @@ lock_cursors(void)
 	locked = cursors;
 }
 
-/* Takes a lock that keeps the extension in place until the transaction ends. */
+/* Takes a lock that keeps the extension as it is until the transaction ends. */
 const Catalog *
 catalog_get(void)
 {
@@ -193,4 +195,17 @@ catalog_get(void)
 			return &cache;
 		CHECK_FOR_INTERRUPTS();
 	}
+}
+
+/* Lets that lock go before a long wait. The transaction must have no event in its buffer. */
+void
+catalog_unlock(void)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+
+	Assert(OidIsValid(locked));
+	CurrentResourceOwner = TopTransactionResourceOwner;
+	UnlockRelationOid(locked, AccessShareLock);
+	CurrentResourceOwner = caller;
+	locked = InvalidOid;
 }

@@ -16,6 +16,7 @@ typedef struct LogTable
 typedef struct Catalog
 {
 	uint64 version; /* changes at each rereading */
+	bool outdated;	/* the schema is of an earlier release than the library */
 	Oid owner;
 	Oid cursors;
 	Oid access;
@@ -33,6 +34,7 @@ typedef void (*RowVisitor)(TupleTableSlot *row, void *argument);
 extern void catalog_watch(void);
 extern bool catalog_is_installed(void);
 extern const Catalog *catalog_get(void);
+extern void catalog_unlock(void);
 extern Oid catalog_relation(const char *name);
 extern void catalog_visit_latest(Oid table, RowVisitor visit, void *argument);
 

@@ -11,7 +11,7 @@ constexpr int RING_SEGMENTS = 4;
 constexpr int SEGMENT_LOOSE = -1;
 constexpr int SEGMENT_PARKED = -2;
 
-/* In the order of sql/10_storage.sql. */
+/* In the order of sql/install/10_storage.sql. */
 typedef enum Column
 {
 	COLUMN_POSITION,

@@ -12,9 +12,10 @@
 KeyedTable
 keyed_table_open(const char *name)
 {
+	/* Refuses a newer schema, and keeps an update out. */
+	catalog_get();
 	KeyedTable table = {table_open(catalog_relation(name), RowExclusiveLock), CreateExecutorState(),
 						makeNode(ResultRelInfo)};
-
 	InitResultRelInfo(table.target, table.relation, 0, nullptr, 0);
 	ExecOpenIndices(table.target, true);
 	return table;

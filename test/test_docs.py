@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.install import releases
+from harness.sources import clone
 from harness.waiting import wait_for
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +46,16 @@ def name_of(page):
     return page.name
 
 
+def released_pages():
+    """What a released manual shows must keep working. Pages whose examples are still today's are left out."""
+    current = [EXAMPLE.findall(page.read_text()) for page in PAGES]
+    for version, commit in releases().items() if (ROOT / ".git").exists() else ():
+        source = clone(ROOT, commit)
+        for page in [source / "README.md", *sorted(source.glob("docs/*.md"))]:
+            if has_examples(page) and EXAMPLE.findall(page.read_text()) not in current:
+                yield pytest.param(page, id=f"{version}-{page.name}")
+
+
 def run(db, statements):
     """The result of the last statement as psql shows it, with the column names first."""
     cursor = db.connect().execute(statements)
@@ -74,7 +86,7 @@ def reader(page, new_db, kafka):
         db.sql(f"DROP OWNED BY {role}; DROP ROLE {role}")
 
 
-@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=name_of)
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES), *released_pages()], ids=name_of)
 def test_sql_examples_run_and_give_the_results_shown(page, reader):
     db, text = reader, page.read_text()
     examples = EXAMPLE.findall(text)

@@ -1,18 +1,27 @@
-"""A database made by each release opens whole under this build, and updates to a fresh one's schema."""
+"""Each release, built from its commit, against this build. test_outdated_schema.py needs no old library."""
 
 import re
+import shutil
 
+import psycopg
 import pytest
 
 from harness import install
 from harness.database import Database
-from harness.every_state import assert_carries_on, contents, fill
+from harness.every_state import assert_carries_on, assert_helpers_work, contents, fill
 from harness.lanes import SMALL_LIMIT
 from harness.postgres import Cluster
-from harness.sources import install_commit, snapshot
+from harness.records import texts
+from harness.sources import install_release
+from harness.steady_load import SteadyLoad
+from harness.waiting import wait_for
 
-LINES = (install.CHECKOUT / "test/releases.txt").read_text().splitlines()
-RELEASES = dict(line.split() for line in LINES if line and not line.startswith("#"))
+pytestmark = pytest.mark.skipif(
+    not (install.CHECKOUT / ".git").exists(),
+    reason="releases are built from git's history, which a zip lacks",
+)
+
+UPDATE = "ALTER EXTENSION outbox UPDATE"
 # What differs between any two databases: OIDs, transaction ids, sequence values and psql's random key.
 INCIDENTAL = re.compile(
     r"^.*binary_upgrade_(set_next_|create_empty_extension).*|^SELECT pg_catalog.setval.*"
@@ -31,84 +40,154 @@ def schema(cluster, name):
         return [*INCIDENTAL.sub("", dump).splitlines(), *connection.execute(DUMPED_TABLES)]
 
 
+def restart_on(bindir, db, mode="fast"):
+    db.close()
+    db.cluster.bindir = bindir
+    db.cluster.restart(mode)
+
+
+@pytest.fixture(params=install.releases())
+def version(request):
+    return request.param
+
+
 @pytest.fixture
-def check_update(settings, kafka, topic):
-    def check(old_bindir, new_bindir):
-        name = topic(**SMALL_LIMIT)
-        with Cluster(settings, bindir=old_bindir) as server:
-            server.create_database("empty")
-            server.create_database("used")
-            db = Database(server, "used")
-            db.sql("CREATE ROLE shop LOGIN")
-            before = fill(db, name)
-            db.close()
-
-            server.bindir = new_bindir
-            server.restart()
-            assert contents(db) == before, "the new library hides rows"
-            db.sql("ALTER EXTENSION outbox UPDATE")
-            assert contents(db) == before, "the update changes rows"
-
-            with server.connect("empty") as empty:
-                empty.execute("ALTER EXTENSION outbox UPDATE")
-            server.create_database("fresh")
-            assert schema(server, "empty") == schema(server, "fresh"), "the schemas differ"
-            assert_carries_on(db, kafka, name)
-
-    return check
+def old(version, settings):
+    """A database in a cluster of the release itself."""
+    with Cluster(settings, bindir=install_release(version)) as server:
+        server.create_database("used")
+        db = Database(server, "used")
+        db.sql("CREATE ROLE shop LOGIN")
+        yield db
+        db.close()
+        print(server.log()[-8000:])
 
 
-@pytest.mark.parametrize("version", [*RELEASES, "current"])
-def test_update_from(check_update, version):
-    if version == "current":
-        old = install_commit(snapshot())
-    elif (install.CHECKOUT / ".git").exists():
-        old = install_commit(install.CHECKOUT, RELEASES[version])
-    else:
-        pytest.skip("earlier releases are built from git's history, which a zip lacks")
-    check_update(old, install.bindir())
+def test_a_released_install_script_never_changes(version):
+    name = f"outbox--{version}.sql"
+    [released] = install.root_of(install_release(version)).rglob(name)
+    assert (install.CHECKOUT / name).read_bytes() == released.read_bytes()
 
 
-ADDITION = """
-    CREATE TABLE outbox.added (n integer PRIMARY KEY);
-    CREATE FUNCTION outbox.added() RETURNS integer LANGUAGE sql AS 'SELECT 1';
-    REVOKE ALL ON FUNCTION outbox.added FROM PUBLIC;
-    SELECT pg_catalog.pg_extension_config_dump('outbox.added', '');
-"""
+def update_and_compare(db, bindir, name):
+    db.cluster.create_database("empty")
+    before = fill(db, name)
+
+    restart_on(bindir, db)
+    assert contents(db) == before, "the new library hides rows"
+    assert_helpers_work(db)
+    db.sql(UPDATE)
+    assert contents(db) == before, "the update changes rows"
+
+    with db.cluster.connect("empty") as empty:
+        empty.execute(UPDATE)
+    db.cluster.create_database("fresh")
+    assert schema(db.cluster, "empty") == schema(db.cluster, "fresh"), "the schemas differ"
 
 
-def next_release(update):
-    """This build as version `next`, whose install script has ADDITION, with that update script."""
-    root = install.new_root()
-    bindir = install.copy_installation(root)
-    [control] = root.rglob("outbox.control")
-    version = re.search(r"default_version = '(.*)'", control.read_text())[1]
-    control.write_text(control.read_text().replace(f"'{version}'", "'next'"))
-    script = control.with_name(f"outbox--{version}.sql").read_text()
-    for name, text in [("outbox--next.sql", script + ADDITION), (f"outbox--{version}--next.sql", update)]:
-        control.with_name(name).write_text(text)
-        control.with_name(name).chmod(0o644)
-    return bindir
-
-
-def without(word):
-    return "\n".join(line for line in ADDITION.splitlines() if word not in line)
-
-
-def test_a_correct_update_script_passes(check_update):
-    check_update(install.bindir(), next_release(ADDITION))
+def test_an_update_keeps_every_row_and_gives_a_fresh_schema(old, kafka, topic):
+    name = topic(**SMALL_LIMIT)
+    update_and_compare(old, install.bindir(), name)
+    assert_carries_on(old, kafka, name)
 
 
 @pytest.mark.parametrize(
-    ("update", "complaint"),
+    ("fault", "complaint"),
     [
-        pytest.param(without("FUNCTION"), "schemas differ", id="misses_a_function"),
-        pytest.param(without("REVOKE"), "schemas differ", id="misses_a_revoke"),
-        pytest.param(without("config_dump"), "schemas differ", id="leaves_a_table_out_of_dumps"),
-        pytest.param(ADDITION + "TRUNCATE outbox.log", "changes rows", id="loses_events"),
-        pytest.param(ADDITION + "DELETE FROM outbox.held", "changes rows", id="loses_inbox_rows"),
+        pytest.param("DROP FUNCTION outbox.reset", "schemas differ", id="misses_a_function"),
+        pytest.param("GRANT SELECT ON outbox.log TO PUBLIC", "schemas differ", id="misses_a_revoke"),
+        pytest.param(
+            "SELECT pg_extension_config_dump('outbox.sweep', '')", "schemas differ", id="dumps_more"
+        ),
+        pytest.param("TRUNCATE outbox.log", "changes rows", id="loses_events"),
+        pytest.param("DELETE FROM outbox.held", "changes rows", id="loses_inbox_rows"),
     ],
 )
-def test_a_faulty_update_script_is_caught(check_update, update, complaint):
+def test_a_faulty_update_script_is_caught(old, version, topic, fault, complaint):
+    root = install.new_root()
+    bindir = install.copy_installation(root)
+    [script] = root.rglob(f"outbox--{version}--*.sql")
+    script.write_text(script.read_text() + fault)
     with pytest.raises(AssertionError, match=complaint):
-        check_update(install.bindir(), next_release(update))
+        update_and_compare(old, bindir, topic(**SMALL_LIMIT))
+
+
+@pytest.mark.parametrize(
+    ("delivery", "stop"), [("at_least_once", "fast"), ("exactly_once", "immediate")], ids=["clean", "crash"]
+)
+def test_an_upgrade_under_load_loses_and_repeats_nothing(old, kafka, topic, delivery, stop):
+    name = topic(partitions=3)
+    old.set("outbox.delivery", delivery)
+    load = SteadyLoad(old, name)
+    with load:
+        load.wait_for_more()
+        wait_for(lambda: kafka.count(name), what="the release to publish")
+
+    restart_on(install.bindir(), old, stop)
+    with load:
+        load.wait_for_more()
+        old.sql(UPDATE)
+        load.wait_for_more()
+    load.assert_delivered_in_order(kafka)
+    assert len(texts(kafka.read_all(name))) == load.committed
+
+
+@pytest.mark.parametrize("form", ["plain", "custom"])
+def test_a_dump_restores_into_this_version(old, own_db, kafka, topic, tmp_path, form):
+    name, dump, server = topic(**SMALL_LIMIT), tmp_path / "dump", own_db.cluster
+    before = fill(old, name)
+    server.run("pg_dump", f"--format={form}", f"--file={dump}", old.cluster.dsn(old.name))
+
+    own_db.sql("CREATE ROLE shop LOGIN")
+    server.create_database("restored", extension=False)
+    new = Database(server, "restored")
+    if form == "plain":
+        server.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file={dump}", server.dsn(new.name))
+    else:
+        server.run("pg_restore", "--exit-on-error", f"--dbname={server.dsn(new.name)}", dump)
+
+    assert new.value("SELECT ok FROM outbox.check() WHERE name = 'version'")
+    assert contents(new) == before
+    assert_carries_on(new, kafka, name)
+
+
+def test_the_scripts_ask_for_a_restart_while_the_old_library_is_loaded(old, version):
+    [control] = install.root_of(old.cluster.bindir).rglob("outbox.control")
+    [new_control] = install.root_of(install.bindir()).rglob("outbox.control")
+    for script in new_control.parent.glob("outbox--*.sql"):
+        shutil.copy(script, control.parent)
+    current = re.search("default_version = '(.*)'", new_control.read_text())[1]
+
+    old.cluster.create_database("bare", extension=False)
+    for db, command in [
+        (old, f"{UPDATE} TO '{current}'"),
+        (Database(old.cluster, "bare"), f"CREATE EXTENSION outbox VERSION '{current}'"),
+    ]:
+        with pytest.raises(psycopg.Error, match=f"has loaded that of {version}\nHINT:  Restart the server"):
+            db.sql(command)
+        db.close()
+
+
+def test_an_old_library_refuses_this_schema_and_harms_nothing(own_db, version, kafka, topic):
+    db, name = own_db, topic(**SMALL_LIMIT)
+    refusal = "needs_library_1_1" if version == "1.0" else "but the server has loaded the library of"
+    db.sql("CREATE ROLE shop LOGIN")
+    before = fill(db, name)
+
+    restart_on(install_release(version), db)
+    for statement in [
+        "SELECT outbox.emit('t', 'refused')",
+        "INSERT INTO orders VALUES (1, 'new')",
+        "INSERT INTO outboxevent VALUES (gen_random_uuid(), 'invoice', '7', 'Sent', '{}')",
+        "SELECT outbox.claim('m2', 'h')",
+        "SELECT outbox.resume()",
+        "TABLE outbox.status",
+        "SELECT outbox.check()",
+    ]:
+        with pytest.raises(psycopg.Error, match=refusal):
+            db.sql(statement)
+    wait_for(lambda: re.search(f"outbox relay.*{refusal}", db.cluster.log()), what="the relay to refuse")
+
+    restart_on(install.bindir(), db)
+    assert contents(db) == before
+    assert_carries_on(db, kafka, name)

@@ -109,6 +109,24 @@ def test_an_unpacked_zip_packs_again_without_what_was_built(archive, unpacked):
     assert files(make_zip(unpacked)) == files(archive)
 
 
+def test_a_compiler_without_c23_gets_one_line(unpacked):
+    compiler = unpacked / "old-cc"
+    compiler.write_text('#!/bin/sh\nexec gcc "$@" -std=gnu17\n')
+    compiler.chmod(0o755)
+    with pytest.raises(RuntimeError) as failure:
+        run("make", "--silent", f"CC={compiler}", cwd=unpacked)
+    [line] = str(failure.value).splitlines()[1:]
+    assert "outbox is written in C23" in line
+
+
+def test_a_failed_build_shows_the_compilers_message_and_no_traceback(unpacked):
+    (unpacked / ".tools").symlink_to(install.CHECKOUT / ".tools")
+    (unpacked / "outbox.c").write_text("#error broken on purpose")
+    with pytest.raises(RuntimeError, match=r"outbox\.c:1:2: error: #error broken on purpose") as failure:
+        run("make", "demo", cwd=unpacked)
+    assert "Traceback" not in str(failure.value)
+
+
 def test_meta_json_has_what_pgxn_requires(archive):
     assert {"name", "version", "abstract", "maintainer", "license", "provides", "meta-spec"} <= set(META)
     assert re.fullmatch(r"\d+\.\d+\.\d+", META["version"])

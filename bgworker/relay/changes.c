@@ -7,6 +7,7 @@
 #include "bgworker/relay/intake.h"
 #include "bgworker/relay/routing.h"
 #include "bgworker/relay/unpark.h"
+#include "store/release.h"
 #include "store/shared.h"
 #include "store/sql.h"
 
@@ -25,7 +26,15 @@ static Millis dispose_at;
 static void
 prepare(void)
 {
-	sql_run("SELECT outbox._start_relay()");
+	bool outdated = catalog_get()->outdated;
+
+	if (outdated && !standing.outdated)
+		ereport(WARNING,
+				errmsg("outbox of database %u publishes nothing, because %s", MyDatabaseId, RELEASE_OUTDATED),
+				errhint("Run %s there.", RELEASE_UPDATE));
+	standing.outdated = outdated;
+	if (!outdated)
+		sql_run("SELECT outbox._start_relay()");
 }
 
 static bool
@@ -102,11 +111,16 @@ changes_heed(void)
 	static bool prepared;
 	static bool read_once;
 
-	prepared = prepared || step_run(&prepare_step);
+	if (!prepared && !step_run(&prepare_step))
+		return nullptr;
+	if (standing.outdated)
+		return &standing;
+	prepared = true;
+
 	uint64 changes = shared_read(shared_own_database(), SIGNAL_CHANGE);
 	if (read_once && changes == standing.heeded)
 		return &standing;
-	if (!prepared || !step_run(&reread_step))
+	if (!step_run(&reread_step))
 		return nullptr;
 	read_once = true;
 	standing.heeded = changes;

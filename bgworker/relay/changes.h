@@ -5,6 +5,7 @@
 typedef struct Standing
 {
 	uint64 heeded; /* the value of SIGNAL_CHANGE that this reflects */
+	bool outdated; /* the schema needs an update; nothing else is known until then */
 	bool paused;
 	bool restored;
 	bool needs_restart; /* it has adopted another database's events */

@@ -55,8 +55,8 @@ may_publish(const Relay *relay)
 {
 	const Standing *standing = relay->standing;
 
-	return standing != nullptr && !standing->paused && !standing->restored && !standing->needs_restart &&
-		   producer_is_configured();
+	return standing != nullptr && !standing->outdated && !standing->paused && !standing->restored &&
+		   !standing->needs_restart && producer_is_configured();
 }
 
 static void
@@ -145,6 +145,11 @@ keep_books(Relay *relay)
 	housekeeping_tidy();
 	if (relay->standing == nullptr || is_leaving(relay))
 		return;
+	if (relay->standing->outdated)
+	{
+		relay->tidy = true;
+		return;
+	}
 	relay->tidy = relay->standing->restored || changes_dispose_of_marked();
 	if (!relay->standing->restored)
 	{
@@ -191,6 +196,8 @@ activity(const Relay *relay)
 {
 	if (relay->standing == nullptr)
 		return "waiting to read its tables";
+	if (relay->standing->outdated)
+		return "waiting for ALTER EXTENSION outbox UPDATE";
 	if (relay->standing->restored)
 		return "restored copy: waiting for outbox.resume()";
 	if (relay->standing->paused)

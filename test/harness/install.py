@@ -38,6 +38,12 @@ def pg_config(option: str) -> str:
     return subprocess.check_output([program, f"--{option}"], text=True).strip()
 
 
+def releases() -> dict[str, str]:
+    """The commit of each released version."""
+    lines = (CHECKOUT / "test/releases.txt").read_text().splitlines()
+    return dict(line.split() for line in lines if line and not line.startswith("#"))
+
+
 def build_directory() -> Path:
     """One for each installation of PostgreSQL, kept so that the next build is incremental."""
     identity = hashlib.sha256((pg_config("bindir") + pg_config("version")).encode()).hexdigest()
@@ -63,7 +69,7 @@ def _link_sources(build: Path) -> None:
     for link in build.rglob("*"):
         if link.is_symlink() and not link.exists():
             link.unlink()
-    for pattern in SOURCES:
+    for pattern in (*SOURCES, *(f"outbox--{version}.sql" for version in releases())):
         for source in CHECKOUT.glob(pattern):
             link = build / source.relative_to(CHECKOUT)
             if not link.is_symlink():
@@ -143,9 +149,14 @@ def bindir() -> Path:
     return add_postgres(root)
 
 
+def root_of(programs: Path) -> Path:
+    """The directory that holds the whole of an installation."""
+    return programs.parents[len(Path(pg_config("bindir")).parts) - 2]
+
+
 def copy_installation(root: Path) -> Path:
     """Copies the installation that has the extension to `root`, and returns the copy's programs."""
-    original = bindir().parents[len(Path(pg_config("bindir")).parts) - 2]
+    original = root_of(bindir())
     shutil.copytree(original, root, symlinks=True, dirs_exist_ok=True)
     _relocate(root, original)
     return _inside(root, pg_config("bindir"))

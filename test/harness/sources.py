@@ -39,9 +39,14 @@ def clone(repository: Path, commit: str = "HEAD") -> Path:
 
 
 @functools.cache
-def install_commit(repository: Path, commit: str = "HEAD") -> Path:
+def install_commit(repository: Path, commit: str = "HEAD", *variables: str) -> Path:
     """Clones, runs `make && make install`, and returns the programs of the installation."""
     source, root = clone(repository, commit), install.new_root()
-    run("make", f"--jobs={os.cpu_count() or 1}", cwd=source)
+    run("make", f"--jobs={os.cpu_count() or 1}", *variables, cwd=source)
     run("make", "install", f"DESTDIR={root}", cwd=source)
     return install.add_postgres(root)
+
+
+def install_release(version: str) -> Path:
+    """Release 1.0 names no C standard, and does not compile as C23. A later one's own choice wins."""
+    return install_commit(install.CHECKOUT, install.releases()[version], "COPT=-std=gnu17")

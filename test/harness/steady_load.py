@@ -11,7 +11,7 @@ KEYS = 5
 
 
 class SteadyLoad:
-    """Runs inside a `with` block. An emit that waits a second for a lock fails the block."""
+    """Runs inside `with` blocks, and counts on from one to the next. An emit that waits a second fails."""
 
     def __init__(self, db: Database, topic: str, batch: int = 5, padding: int = 0) -> None:
         self._db = db
@@ -22,6 +22,7 @@ class SteadyLoad:
         self.committed = 0
 
     def __enter__(self) -> SteadyLoad:
+        self._stop.clear()
         self._pool = ThreadPoolExecutor(max_workers=1)
         self._running = self._pool.submit(self._emit)
         return self

@@ -1,18 +1,18 @@
 -- The views of events.
 
-CREATE FUNCTION outbox._allowed(level text) RETURNS text[]
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_allowed';
+CREATE OR REPLACE FUNCTION outbox._allowed(level text) RETURNS text[]
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_allowed_needs_library_1_1';
 COMMENT ON FUNCTION outbox._allowed IS 'Internal: the topic patterns on which the caller has this level';
 
-CREATE FUNCTION outbox._uncommitted() RETURNS SETOF outbox.log
-    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'outbox_uncommitted';
+CREATE OR REPLACE FUNCTION outbox._uncommitted() RETURNS SETOF outbox.log
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'outbox_uncommitted_needs_library_1_1';
 COMMENT ON FUNCTION outbox._uncommitted IS 'Internal: the events of the caller''s open transaction';
 
-CREATE FUNCTION outbox._payload(value bytea, format "char", avro_schema uuid) RETURNS jsonb
-    LANGUAGE c STABLE COST 100 AS 'MODULE_PATHNAME', 'outbox_payload';
+CREATE OR REPLACE FUNCTION outbox._payload(value bytea, format "char", avro_schema uuid) RETURNS jsonb
+    LANGUAGE c STABLE COST 100 AS 'MODULE_PATHNAME', 'outbox_payload_needs_library_1_1';
 COMMENT ON FUNCTION outbox._payload IS 'Internal: a stored value as jsonb, or NULL where it has no such form';
 
-CREATE VIEW outbox._described AS
+CREATE OR REPLACE VIEW outbox._described AS
     SELECT *, CASE WHEN state = 'ready' THEN
                        CASE WHEN topic IN (SELECT topic FROM outbox.parked WHERE holds_topic)
                             THEN 'blocked' ELSE 'pending' END
@@ -21,7 +21,7 @@ CREATE VIEW outbox._described AS
     FROM outbox._log WHERE state IS DISTINCT FROM 'erased';
 COMMENT ON VIEW outbox._described IS 'Internal: stored events with their status';
 
-CREATE VIEW outbox._masked AS
+CREATE OR REPLACE VIEW outbox._masked AS
     SELECT position, id, status, topic,
            CASE WHEN readable THEN key END AS key, event_type, format, avro_schema,
            CASE WHEN readable THEN value END AS value,
@@ -35,25 +35,25 @@ CREATE VIEW outbox._masked AS
 COMMENT ON VIEW outbox._masked IS 'Internal: stored events, as far as the caller may see them. Needs a barrier';
 
 -- The barrier keeps a caller's own functions from seeing rows that the caller may not.
-CREATE VIEW outbox._visible WITH (security_barrier) AS TABLE outbox._masked;
+CREATE OR REPLACE VIEW outbox._visible WITH (security_barrier) AS TABLE outbox._masked;
 COMMENT ON VIEW outbox._visible IS 'Internal: stored events, as far as the caller may see them';
 
 -- A caller's ORDER BY cannot reach an index through the barrier, so the usual one is here. Negative
 -- conditions keep the estimated rows high enough for the planner to merge the segments and not sort them.
-CREATE VIEW outbox._pending_in_ring WITH (security_barrier) AS
+CREATE OR REPLACE VIEW outbox._pending_in_ring WITH (security_barrier) AS
     SELECT * FROM outbox._masked
     WHERE segment >= 0::smallint AND status NOT IN ('published', 'discarded')
       AND position > (SELECT min(position) FROM outbox.cursors)
     ORDER BY position;
 COMMENT ON VIEW outbox._pending_in_ring IS 'Internal: the pending events of the ring that the caller may see';
 
-CREATE VIEW outbox._pending_aside WITH (security_barrier) AS
+CREATE OR REPLACE VIEW outbox._pending_aside WITH (security_barrier) AS
     SELECT * FROM outbox._masked
     WHERE segment < 0::smallint AND status NOT IN ('failed', 'discarded')
     ORDER BY position;
 COMMENT ON VIEW outbox._pending_aside IS 'Internal: the other pending events that the caller may see';
 
-CREATE VIEW outbox._own AS
+CREATE OR REPLACE VIEW outbox._own AS
     SELECT position, id, 'pending' AS status, topic, key, event_type, format, avro_schema, value, headers,
            correlation_id, traceparent, partition, schema_id, size, created_at, 0 AS attempts,
            last_error, next_attempt_at, changed_at, state, segment, lane, holds_topic
@@ -61,7 +61,7 @@ CREATE VIEW outbox._own AS
 COMMENT ON VIEW outbox._own IS 'Internal: the caller''s uncommitted events, in the shape of outbox._masked';
 
 -- The costly columns come last, so that the planner can put them off until after a sort and a limit.
-CREATE VIEW outbox.events AS
+CREATE OR REPLACE VIEW outbox.events AS
     SELECT position, id, status, topic, key, event_type,
            outbox._payload(value, format, avro_schema) AS payload, value AS payload_bytes,
            headers, correlation_id, traceparent, partition, schema_id, size, created_at,
@@ -72,7 +72,7 @@ CREATE VIEW outbox.events AS
     FROM (TABLE outbox._visible UNION ALL TABLE outbox._own) e;
 COMMENT ON VIEW outbox.events IS 'Every retained event, and the caller''s own uncommitted ones';
 
-CREATE VIEW outbox.pending_events AS
+CREATE OR REPLACE VIEW outbox.pending_events AS
     SELECT position, id, status, topic, key, event_type,
            outbox._payload(value, format, avro_schema) AS payload, value AS payload_bytes,
            headers, correlation_id, traceparent, partition, schema_id, size, created_at,
@@ -81,7 +81,7 @@ CREATE VIEW outbox.pending_events AS
 COMMENT ON VIEW outbox.pending_events IS 'Events on their way: status pending, retrying or blocked';
 
 -- Given a limit that it cannot see, the planner prefers the index's order whatever the statistics.
-CREATE VIEW outbox._followed AS
+CREATE OR REPLACE VIEW outbox._followed AS
     SELECT position, topic, lane, state,
            (SELECT count(*) FROM (
                 SELECT FROM outbox.parked p
@@ -91,12 +91,12 @@ CREATE VIEW outbox._followed AS
     FROM outbox.parked t;
 COMMENT ON VIEW outbox._followed IS 'Internal: parked rows, with a count of up to 1000 behind each';
 
-CREATE VIEW outbox._in_trouble AS
+CREATE OR REPLACE VIEW outbox._in_trouble AS
     SELECT * FROM outbox._followed WHERE state IN ('retrying', 'failed', 'discarded', 'erased');
 COMMENT ON VIEW outbox._in_trouble IS 'Internal: the parked rows that others may wait behind';
 
 -- The lanes that are too long to count share what the others leave of their topic's total.
-CREATE VIEW outbox.failed_events AS
+CREATE OR REPLACE VIEW outbox.failed_events AS
     WITH waiting AS NOT MATERIALIZED (
         SELECT topic, sum(parked)::bigint - (SELECT count(*) FROM outbox._in_trouble i WHERE i.topic = t.topic) AS events
         FROM outbox.topic_totals t GROUP BY topic
@@ -119,7 +119,7 @@ CREATE VIEW outbox.failed_events AS
 COMMENT ON VIEW outbox.failed_events IS 'Events that Kafka refused at every attempt, and how many wait behind each';
 
 -- An id that emit() made begins with its millisecond, and a position is 256 times its commit's microsecond.
-CREATE FUNCTION outbox.find(id uuid) RETURNS SETOF outbox.events
+CREATE OR REPLACE FUNCTION outbox.find(id uuid) RETURNS SETOF outbox.events
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     millisecond CONSTANT bigint := 256000;

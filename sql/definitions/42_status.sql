@@ -1,20 +1,21 @@
 -- The status, statistics and checks.
 
-CREATE FUNCTION outbox._relay(
+CREATE OR REPLACE FUNCTION outbox._relay(
     of_consumer boolean DEFAULT false,
     OUT state text, OUT pid integer, OUT last_error text, OUT config_error text, OUT stalled_partitions integer,
     OUT preloaded boolean)
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_relay';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_relay_needs_library_1_1';
 COMMENT ON FUNCTION outbox._relay IS 'Internal: what this database''s relay, or its consumer, reports';
 
-CREATE FUNCTION outbox._backlog(OUT events bigint, OUT bytes bigint, OUT oldest timestamptz)
-    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_backlog';
+CREATE OR REPLACE FUNCTION outbox._backlog(OUT events bigint, OUT bytes bigint, OUT oldest timestamptz)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_backlog_needs_library_1_1';
 COMMENT ON FUNCTION outbox._backlog IS 'Internal: the unsent events that are not parked, in bounded time';
 
-CREATE FUNCTION outbox._tally() RETURNS bigint LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_tally';
+CREATE OR REPLACE FUNCTION outbox._tally()
+    RETURNS bigint LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'outbox_tally_needs_library_1_1';
 COMMENT ON FUNCTION outbox._tally IS 'Internal: the tally that still describes the backlog, or 0';
 
-CREATE FUNCTION outbox._extend_tally(of_tally bigint, reached bigint) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._extend_tally(of_tally bigint, reached bigint) RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     DELETE FROM outbox.tallies WHERE tally <> of_tally;
     INSERT INTO outbox.tallies AS t
@@ -28,7 +29,7 @@ $$;
 COMMENT ON FUNCTION outbox._extend_tally IS 'Internal: counts more of a backlog that cannot move, by topic';
 
 -- Only a long queue of ready events is estimated, and such a queue is draining or its partition is down.
-CREATE VIEW outbox._topic_counts AS
+CREATE OR REPLACE VIEW outbox._topic_counts AS
     SELECT topic, published, published_bytes, failed, retrying,
            parked - failed - leaving AS pending, parked_bytes - settled_bytes AS pending_bytes,
            CASE WHEN ready = 10000 THEN 0 ELSE parked - failed - leaving - retrying - ready END AS blocked
@@ -49,7 +50,7 @@ CREATE VIEW outbox._topic_counts AS
                  ORDER BY p.topic, p.queue, p.position LIMIT (SELECT 10000)) some_ready) waiting;
 COMMENT ON VIEW outbox._topic_counts IS 'Internal: published and parked events by topic';
 
-CREATE VIEW outbox.status AS
+CREATE OR REPLACE VIEW outbox.status AS
     SELECT CASE WHEN pg_is_in_recovery() THEN 'standby'
                 WHEN EXISTS (SELECT FROM outbox._restored) THEN 'restored'
                 WHEN EXISTS (SELECT FROM outbox.pauses) THEN 'paused'
@@ -72,7 +73,7 @@ CREATE VIEW outbox.status AS
 COMMENT ON VIEW outbox.status IS 'One row: whether events flow, how many wait, and the last error';
 
 -- The oldest parked event that is pending heads a queue, is retrying, or is next behind a refused one.
-CREATE VIEW outbox._topic_backlogs AS
+CREATE OR REPLACE VIEW outbox._topic_backlogs AS
     WITH tallied AS (SELECT * FROM outbox.tallies WHERE tally = (SELECT outbox._tally()))
     SELECT topic, sum(events)::bigint AS events, sum(bytes)::bigint AS bytes, min(oldest) AS oldest
     FROM (SELECT topic, events, bytes, oldest FROM tallied
@@ -94,7 +95,7 @@ CREATE VIEW outbox._topic_backlogs AS
     GROUP BY topic;
 COMMENT ON VIEW outbox._topic_backlogs IS 'Internal: the unsent events that are not parked, and the oldest of all, by topic';
 
-CREATE VIEW outbox.topic_stats WITH (security_barrier) AS
+CREATE OR REPLACE VIEW outbox.topic_stats WITH (security_barrier) AS
     SELECT topic, coalesce(c.pending, 0) + coalesce(b.events, 0) AS pending,
            coalesce(c.pending_bytes, 0) + coalesce(b.bytes, 0) AS pending_bytes,
            coalesce(c.retrying, 0) AS retrying, coalesce(c.blocked, 0) AS blocked, coalesce(c.failed, 0) AS failed,
@@ -104,7 +105,7 @@ CREATE VIEW outbox.topic_stats WITH (security_barrier) AS
     WHERE outbox._matches(topic, (SELECT outbox._allowed('monitor')));
 COMMENT ON VIEW outbox.topic_stats IS 'Counts, bytes and lag for each topic';
 
-CREATE FUNCTION outbox.metrics() RETURNS text
+CREATE OR REPLACE FUNCTION outbox.metrics() RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH status AS MATERIALIZED (TABLE outbox.status), topics AS MATERIALIZED (TABLE outbox.topic_stats),
     samples (name, type, help, label, value) AS (
@@ -145,7 +146,7 @@ CREATE FUNCTION outbox.metrics() RETURNS text
 $$;
 COMMENT ON FUNCTION outbox.metrics IS 'The status and topic statistics in Prometheus''s text format';
 
-CREATE FUNCTION outbox._check(answered boolean, patterns text[])
+CREATE OR REPLACE FUNCTION outbox._check(answered boolean, patterns text[])
     RETURNS TABLE (name text, ok boolean, detail text, fix text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH facts AS (
@@ -203,6 +204,6 @@ CREATE FUNCTION outbox._check(answered boolean, patterns text[])
 $$;
 COMMENT ON FUNCTION outbox._check IS 'Internal: the rows of outbox.check()';
 
-CREATE FUNCTION outbox."check"() RETURNS TABLE (name text, ok boolean, detail text, fix text)
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_check';
+CREATE OR REPLACE FUNCTION outbox."check"() RETURNS TABLE (name text, ok boolean, detail text, fix text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_check_needs_library_1_1';
 COMMENT ON FUNCTION outbox."check" IS 'One row for each thing that can be wrong, with its fix';

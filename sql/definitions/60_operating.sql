@@ -2,15 +2,15 @@
 -- Each public function checks the caller's rights in C, then runs its internal twin as the owner.
 -- Parked events are only marked here: the relay alone moves them, and frees their lanes.
 
-CREATE FUNCTION outbox._emit_again(event outbox.log, topic text, value bytea, format "char", replayed boolean)
-    RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_emit_again';
+CREATE OR REPLACE FUNCTION outbox._emit_again(event outbox.log, topic text, value bytea, format "char", replayed boolean)
+    RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_emit_again_needs_library_1_1';
 COMMENT ON FUNCTION outbox._emit_again IS 'Internal: emits a copy of a stored event';
 
-CREATE FUNCTION outbox._with_value(event outbox.log, value bytea, format "char") RETURNS outbox.log
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_with_value';
+CREATE OR REPLACE FUNCTION outbox._with_value(event outbox.log, value bytea, format "char") RETURNS outbox.log
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'outbox_with_value_needs_library_1_1';
 COMMENT ON FUNCTION outbox._with_value IS 'Internal: a stored event with another value, encoded and checked';
 
-CREATE FUNCTION outbox._remove(positions bigint[], new_state text, reason text) RETURNS bigint
+CREATE OR REPLACE FUNCTION outbox._remove(positions bigint[], new_state text, reason text) RETURNS bigint
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     removed bigint;
@@ -48,7 +48,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._remove IS 'Internal: discards or erases the events at these positions';
 
-CREATE FUNCTION outbox._refuse_id(patterns text[], event_id uuid, action text) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._refuse_id(patterns text[], event_id uuid, action text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     found_status text := (SELECT status FROM outbox._described
@@ -64,7 +64,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._refuse_id IS 'Internal: says why an operation does not apply to an event';
 
-CREATE FUNCTION outbox._retry_all(patterns text[], only_topic text, only_id uuid) RETURNS bigint
+CREATE OR REPLACE FUNCTION outbox._retry_all(patterns text[], only_topic text, only_id uuid) RETURNS bigint
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH retried AS (
         UPDATE outbox.parked
@@ -79,7 +79,7 @@ CREATE FUNCTION outbox._retry_all(patterns text[], only_topic text, only_id uuid
 $$;
 COMMENT ON FUNCTION outbox._retry_all IS 'Internal: gives refused events a new round of attempts';
 
-CREATE FUNCTION outbox._retry(patterns text[], event_id uuid, new_value bytea, new_format "char", new_topic text)
+CREATE OR REPLACE FUNCTION outbox._retry(patterns text[], event_id uuid, new_value bytea, new_format "char", new_topic text)
     RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     event outbox.log;
@@ -111,7 +111,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._retry IS 'Internal: the work of outbox.retry()';
 
-CREATE FUNCTION outbox._discard(patterns text[], event_id uuid, reason text) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._discard(patterns text[], event_id uuid, reason text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A refused event is found by index; any other needs a scan of the backlog.
@@ -126,7 +126,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._discard IS 'Internal: the work of outbox.discard()';
 
-CREATE FUNCTION outbox._discard_all(only_topic text, pending_too boolean) RETURNS bigint
+CREATE OR REPLACE FUNCTION outbox._discard_all(only_topic text, pending_too boolean) RETURNS bigint
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._remove(CASE WHEN pending_too
         THEN ARRAY(SELECT position FROM outbox._unsent WHERE topic = only_topic)
@@ -135,7 +135,7 @@ CREATE FUNCTION outbox._discard_all(only_topic text, pending_too boolean) RETURN
 $$;
 COMMENT ON FUNCTION outbox._discard_all IS 'Internal: the work of outbox.discard_all()';
 
-CREATE FUNCTION outbox._erase(only_topic text, only_key text) RETURNS bigint
+CREATE OR REPLACE FUNCTION outbox._erase(only_topic text, only_key text) RETURNS bigint
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._remove(ARRAY(SELECT position FROM outbox.log WHERE topic = only_topic AND key = only_key),
                           'erased', NULL)
@@ -143,7 +143,8 @@ CREATE FUNCTION outbox._erase(only_topic text, only_key text) RETURNS bigint
 $$;
 COMMENT ON FUNCTION outbox._erase IS 'Internal: the work of outbox.erase()';
 
-CREATE FUNCTION outbox._replay(only_topic text, since timestamptz, until timestamptz, only_key text) RETURNS bigint
+CREATE OR REPLACE FUNCTION outbox._replay(only_topic text, since timestamptz, until timestamptz, only_key text)
+    RETURNS bigint
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT count(outbox._emit_again(event, NULL, NULL, NULL, true)) FROM (
         SELECT l AS event FROM outbox.log l
@@ -157,7 +158,7 @@ COMMENT ON FUNCTION outbox._replay IS 'Internal: the work of outbox.replay()';
 
 -- Others lock these tables in other orders. Letting go and trying again keeps clear of deadlocks,
 -- and emitters do not queue for long behind a reset that itself waits for pg_dump.
-CREATE FUNCTION outbox._reset() RETURNS void
+CREATE OR REPLACE FUNCTION outbox._reset() RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
 BEGIN
     LOOP
@@ -172,7 +173,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._reset IS 'Internal: the work of outbox.reset()';
 
-CREATE FUNCTION outbox._configure_topic(
+CREATE OR REPLACE FUNCTION outbox._configure_topic(
     new_pattern text, new_envelope text, new_on_failure text, new_max_attempts integer, schema text)
     RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -196,42 +197,46 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._configure_topic IS 'Internal: the work of outbox.configure_topic()';
 
-CREATE FUNCTION outbox.retry(id uuid, payload anycompatible DEFAULT NULL, topic text DEFAULT NULL) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_retry';
+CREATE OR REPLACE FUNCTION outbox.retry(id uuid, payload anycompatible DEFAULT NULL, topic text DEFAULT NULL)
+    RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_retry_needs_library_1_1';
 COMMENT ON FUNCTION outbox.retry IS 'Tries a refused event again, with a corrected payload or topic if given';
 
-CREATE FUNCTION outbox.retry_all(topic text DEFAULT NULL) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_retry_all';
+CREATE OR REPLACE FUNCTION outbox.retry_all(topic text DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_retry_all_needs_library_1_1';
 COMMENT ON FUNCTION outbox.retry_all IS 'Tries all refused events again, or those of one topic, and counts them';
 
-CREATE FUNCTION outbox.discard(id uuid, reason text DEFAULT NULL) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard';
+CREATE OR REPLACE FUNCTION outbox.discard(id uuid, reason text DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard_needs_library_1_1';
 COMMENT ON FUNCTION outbox.discard IS 'Gives up an unsent event, which lets its lane go on';
 
-CREATE FUNCTION outbox.discard_all(topic text, pending boolean DEFAULT false) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard_all';
+CREATE OR REPLACE FUNCTION outbox.discard_all(topic text, pending boolean DEFAULT false) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_discard_all_needs_library_1_1';
 COMMENT ON FUNCTION outbox.discard_all IS 'Gives up the failed events of a topic, or all its unsent ones, and counts them';
 
-CREATE FUNCTION outbox.replay(topic text, since timestamptz, until timestamptz DEFAULT now(), key text DEFAULT NULL)
-    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_replay';
+CREATE OR REPLACE FUNCTION outbox.replay(topic text, since timestamptz, until timestamptz DEFAULT now(), key text DEFAULT NULL)
+    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_replay_needs_library_1_1';
 COMMENT ON FUNCTION outbox.replay IS 'Sends published events again, with their ids and a replayed header, and counts them';
 
-CREATE FUNCTION outbox.erase(topic text, key text) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_erase';
+CREATE OR REPLACE FUNCTION outbox.erase(topic text, key text) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_erase_needs_library_1_1';
 COMMENT ON FUNCTION outbox.erase IS 'Deletes every stored event and held message of a key, and counts them';
 
-CREATE FUNCTION outbox.reset() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset';
+CREATE OR REPLACE FUNCTION outbox.reset()
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_reset_needs_library_1_1';
 COMMENT ON FUNCTION outbox.reset IS 'Drops all events, sent or not, and keeps the configuration';
 
-CREATE FUNCTION outbox.pause() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_pause';
+CREATE OR REPLACE FUNCTION outbox.pause()
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_pause_needs_library_1_1';
 COMMENT ON FUNCTION outbox.pause IS 'Stops publishing until outbox.resume(); emitting goes on';
 
-CREATE FUNCTION outbox.resume() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_resume';
+CREATE OR REPLACE FUNCTION outbox.resume()
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_resume_needs_library_1_1';
 COMMENT ON FUNCTION outbox.resume IS 'Ends a pause, or lets a restored copy publish';
 
-CREATE FUNCTION outbox.configure_topic(
+CREATE OR REPLACE FUNCTION outbox.configure_topic(
     topic text, envelope text DEFAULT NULL, on_failure text DEFAULT NULL, max_attempts integer DEFAULT NULL,
     avro_schema text DEFAULT NULL)
-    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_configure_topic';
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_configure_topic_needs_library_1_1';
 COMMENT ON FUNCTION outbox.configure_topic IS
     'Sets options for a topic, or a prefix such as ''orders.*''; with no option, clears them';

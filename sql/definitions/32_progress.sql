@@ -1,6 +1,7 @@
 -- How the relay records what it has published.
 
-CREATE FUNCTION outbox._save_cursor(reached bigint, topics text[], events bigint[], bytes bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._save_cursor(reached bigint, topics text[], events bigint[], bytes bigint[])
+    RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE outbox.cursors SET position = reached WHERE adopted_by = outbox._origin() AND followed AND position < reached;
@@ -11,7 +12,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._save_cursor IS 'Internal: records how far the relay has come';
 
-CREATE FUNCTION outbox._save_intent(
+CREATE OR REPLACE FUNCTION outbox._save_intent(
     of_role integer, slot integer, token text, topic text, sent_ranges bigint[], sent_rows bigint[],
     reached bigint, done_ranges bigint[], done_rows bigint[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
@@ -25,7 +26,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._save_intent IS 'Internal: records what a Kafka transaction is about to commit';
 
-CREATE FUNCTION outbox._mark_published(ranges bigint[], positions bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._mark_published(ranges bigint[], positions bigint[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM outbox._settle(ARRAY(
@@ -41,7 +42,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._mark_published IS 'Internal: stores that an earlier relay published these events';
 
-CREATE FUNCTION outbox._resolve_intent(of_role integer, committed boolean) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._resolve_intent(of_role integer, committed boolean) RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._mark_published(sent_ranges, sent_rows) FROM outbox.intents
     WHERE committed AND origin = outbox._origin() AND role = of_role;

@@ -1,18 +1,18 @@
 -- Watching and managing subscriptions.
 
-CREATE FUNCTION outbox._covers(patterns text[], topics text[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION outbox._covers(patterns text[], topics text[]) RETURNS boolean
     LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT bool_and(outbox._matches(topic, patterns)) FROM unnest(topics) topic
 $$;
 COMMENT ON FUNCTION outbox._covers IS 'Internal: whether the patterns cover all of the topics';
 
-CREATE VIEW outbox._visible_subscribers WITH (security_barrier) AS
+CREATE OR REPLACE VIEW outbox._visible_subscribers WITH (security_barrier) AS
     SELECT *, pg_has_role(owner::oid, 'USAGE') OR outbox._covers((SELECT outbox._allowed('operate')), topics) AS readable
     FROM outbox._subscribers
     WHERE pg_has_role(owner::oid, 'USAGE') OR outbox._covers((SELECT outbox._allowed('monitor')), topics);
 COMMENT ON VIEW outbox._visible_subscribers IS 'Internal: the subscriptions that the caller may see';
 
-CREATE VIEW outbox.subscriptions AS
+CREATE OR REPLACE VIEW outbox.subscriptions AS
     SELECT name,
            CASE WHEN pg_is_in_recovery() THEN 'standby'
                 WHEN EXISTS (SELECT FROM outbox._restored) THEN 'restored'
@@ -40,7 +40,7 @@ CREATE VIEW outbox.subscriptions AS
 COMMENT ON VIEW outbox.subscriptions IS 'Each subscription with its state and lag';
 
 -- A handler's error can quote the payload, so it is hidden with that.
-CREATE VIEW outbox.inbox_failures WITH (security_barrier) AS
+CREATE OR REPLACE VIEW outbox.inbox_failures WITH (security_barrier) AS
     SELECT subscription, (message).id, state AS status, (message).topic, (message).partition, (message)."offset",
            (shown).key, (message).event_type, (shown).payload, (shown).payload_bytes, (shown).headers,
            (message).correlation_id, (message).created_at, attempts, error_code,
@@ -52,7 +52,7 @@ CREATE VIEW outbox.inbox_failures WITH (security_barrier) AS
     WHERE state IN ('retrying', 'failed');
 COMMENT ON VIEW outbox.inbox_failures IS 'Messages whose handler raised an error, and how many wait behind each';
 
-CREATE FUNCTION outbox._subscribe(
+CREATE OR REPLACE FUNCTION outbox._subscribe(
     new_name text, new_topics text[], handler regproc, new_timeout interval, new_max_attempts integer,
     new_avro boolean, new_paused boolean, caller oid, callers_path text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -98,7 +98,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._subscribe IS 'Internal: the work of outbox.subscribe()';
 
-CREATE FUNCTION outbox._require_subscription(of_name text, caller oid, operable text[]) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._require_subscription(of_name text, caller oid, operable text[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM outbox.subscribers WHERE name = of_name
@@ -109,7 +109,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._require_subscription IS 'Internal: checks that the caller may manage a subscription';
 
-CREATE FUNCTION outbox._unsubscribe(of_name text) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._unsubscribe(of_name text) RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     DELETE FROM outbox.subscribers WHERE name = of_name;
     DELETE FROM outbox.offsets WHERE subscription = of_name;
@@ -117,7 +117,8 @@ CREATE FUNCTION outbox._unsubscribe(of_name text) RETURNS void
 $$;
 COMMENT ON FUNCTION outbox._unsubscribe IS 'Internal: the work of outbox.unsubscribe()';
 
-CREATE FUNCTION outbox._seek(of_name text, of_topic text, of_partition integer, new_offset bigint) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._seek(of_name text, of_topic text, of_partition integer, new_offset bigint)
+    RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF of_partition < 0 OR new_offset < 0 THEN
@@ -132,7 +133,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._seek IS 'Internal: the work of outbox.seek()';
 
-CREATE FUNCTION outbox._mark_held(of_name text, only_id text, new_state text) RETURNS bigint
+CREATE OR REPLACE FUNCTION outbox._mark_held(of_name text, only_id text, new_state text) RETURNS bigint
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
     SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
@@ -148,7 +149,7 @@ COMMENT ON FUNCTION outbox._mark_held IS 'Internal: the work of outbox.inbox_ret
 
 -- The lock waits for a batch that has read these rows. They are left for the consumer to release, since a
 -- message that this transaction cannot see may wait behind them.
-CREATE FUNCTION outbox._erase_held(of_topic text, of_key text) RETURNS bigint
+CREATE OR REPLACE FUNCTION outbox._erase_held(of_topic text, of_key text) RETURNS bigint
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_bytes bytea[] := ARRAY[convert_to(of_key, 'UTF8'), decode(substring(of_key, '^\\x((?:[0-9a-f]{2})+)$'), 'hex')];
@@ -168,23 +169,24 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._erase_held IS 'Internal: blanks and gives up the held messages of a key, for outbox.erase()';
 
-CREATE FUNCTION outbox.subscribe(
+CREATE OR REPLACE FUNCTION outbox.subscribe(
     name text, topics text[], handler regproc, timeout interval DEFAULT '30s', max_attempts integer DEFAULT NULL,
     avro boolean DEFAULT true, paused boolean DEFAULT false) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_subscribe';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_subscribe_needs_library_1_1';
 COMMENT ON FUNCTION outbox.subscribe IS 'Has a function called once for each message of these topics, with the caller''s rights';
 
-CREATE FUNCTION outbox.unsubscribe(name text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_unsubscribe';
+CREATE OR REPLACE FUNCTION outbox.unsubscribe(name text)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_unsubscribe_needs_library_1_1';
 COMMENT ON FUNCTION outbox.unsubscribe IS 'Ends a subscription, and drops its offsets and failures';
 
-CREATE FUNCTION outbox.seek(subscription text, topic text, partition integer, "offset" bigint DEFAULT NULL)
-    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_seek';
+CREATE OR REPLACE FUNCTION outbox.seek(subscription text, topic text, partition integer, "offset" bigint DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_seek_needs_library_1_1';
 COMMENT ON FUNCTION outbox.seek IS 'Has a subscription go on at this offset, or at the earliest that Kafka has';
 
-CREATE FUNCTION outbox.inbox_retry(subscription text, id text DEFAULT NULL) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_inbox_retry';
+CREATE OR REPLACE FUNCTION outbox.inbox_retry(subscription text, id text DEFAULT NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_inbox_retry_needs_library_1_1';
 COMMENT ON FUNCTION outbox.inbox_retry IS 'Gives a subscription''s failures, or one, a new round of attempts, and counts them';
 
-CREATE FUNCTION outbox.inbox_discard(subscription text, id text) RETURNS bigint
-    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_inbox_discard';
+CREATE OR REPLACE FUNCTION outbox.inbox_discard(subscription text, id text) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'outbox_inbox_discard_needs_library_1_1';
 COMMENT ON FUNCTION outbox.inbox_discard IS 'Gives up a message whose handler failed, which lets its key go on, and counts it';

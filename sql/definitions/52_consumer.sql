@@ -1,56 +1,10 @@
--- The tables of subscriptions, and what the consumer runs.
+-- What the consumer runs.
 
--- bgworker/consumer/arrival.h lists these attributes in the same order.
-CREATE TYPE outbox.message AS (
-    id text, topic text, partition integer, "offset" bigint, key text, event_type text,
-    payload jsonb, payload_bytes bytea, headers jsonb, correlation_id text, created_at timestamptz);
-COMMENT ON TYPE outbox.message IS 'What a subscription''s handler takes';
-
-CREATE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE ON outbox.subscribers
+CREATE OR REPLACE TRIGGER announce AFTER INSERT OR DELETE OR UPDATE ON outbox.subscribers
     FOR EACH ROW EXECUTE FUNCTION outbox._announce();
 ALTER TABLE outbox.subscribers ENABLE ALWAYS TRIGGER announce;
 
--- -1 stands for a whole topic, or for an unknown offset. An empty topic stands for the schema registry.
-CREATE TABLE outbox.offsets (
-    subscription text COLLATE "C",
-    topic        text COLLATE "C",
-    partition    integer,
-    next_offset  bigint NOT NULL,
-    end_offset   bigint NOT NULL,
-    error        text NOT NULL,
-    PRIMARY KEY (subscription, topic, partition)
-) USING heap WITH (fillfactor = 20);
-COMMENT ON TABLE outbox.offsets IS 'Internal: how far each subscription has come, and what keeps it there';
-
--- Only the first row of a lane has a next_attempt_at. Operators only mark rows; the consumer frees lanes.
-CREATE TABLE outbox.held (
-    subscription    text COLLATE "C",
-    position        bigint,
-    lane            bigint,
-    state           text COLLATE "C" NOT NULL, -- retrying, failed, blocked or discarded
-    attempts        integer NOT NULL DEFAULT 0,
-    next_attempt_at timestamptz,
-    changed_at      timestamptz NOT NULL DEFAULT now(),
-    error_code      text,
-    last_error      text,
-    size            bigint NOT NULL,
-    message         outbox.message NOT NULL,
-    record_key      bytea,
-    record_value    bytea, -- NULL where it equals the message's payload_bytes
-    record_headers  bytea[] NOT NULL, -- names and values in turn
-    PRIMARY KEY (subscription, position)
-) USING heap;
-CREATE INDEX held_lane ON outbox.held (subscription, lane, position) WHERE lane IS NOT NULL;
-CREATE INDEX held_due ON outbox.held (subscription, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
--- An id can be longer than an index entry.
-CREATE INDEX held_failure ON outbox.held (subscription, hashtext((message).id)) WHERE state IN ('retrying', 'failed');
-COMMENT ON TABLE outbox.held IS 'Internal: messages whose handler failed, with the later ones of their keys';
-
-SELECT pg_extension_config_dump('outbox.subscribers', 'WHERE owner::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
-SELECT pg_extension_config_dump('outbox.offsets', '');
-SELECT pg_extension_config_dump('outbox.held', '');
-
-CREATE VIEW outbox._handlers AS
+CREATE OR REPLACE VIEW outbox._handlers AS
     SELECT p.oid, n.nspname AS handler_schema, p.proname AS handler_name, p.pronamespace, p.proowner,
            p.proargtypes[0] <> 'outbox.message'::regtype AS takes_array
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
@@ -59,7 +13,7 @@ CREATE VIEW outbox._handlers AS
       AND p.prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype, 'internal'::regtype);
 COMMENT ON VIEW outbox._handlers IS 'Internal: the functions that can be handlers';
 
-CREATE VIEW outbox._subscribers AS
+CREATE OR REPLACE VIEW outbox._subscribers AS
     SELECT s.*, h.oid AS handler, format('outbox-%s-%s', current_database(), name) AS consumer_group,
            CASE WHEN h.oid IS NULL THEN
                     format('function %I.%I(outbox.message%s) does not exist', s.handler_schema, s.handler_name,
@@ -81,7 +35,7 @@ CREATE VIEW outbox._subscribers AS
 COMMENT ON VIEW outbox._subscribers IS 'Internal: each subscription with its handler, or why that cannot run';
 
 -- A parallel restore can load a subscription before the cursors that mark the copy, hence the origin.
-CREATE VIEW outbox._to_serve AS
+CREATE OR REPLACE VIEW outbox._to_serve AS
     SELECT name, changed_at, owner, search_path, ceil(1000 * extract(epoch FROM timeout))::integer AS timeout, avro,
            consumer_group, topics,
            (SELECT ceil(1000 * extract(epoch FROM min(next_attempt_at) - clock_timestamp()))::bigint
@@ -91,7 +45,8 @@ CREATE VIEW outbox._to_serve AS
       AND NOT EXISTS (SELECT FROM outbox.cursors WHERE adopted_by <> outbox._origin());
 COMMENT ON VIEW outbox._to_serve IS 'Internal: the subscriptions that a consumer is to serve now';
 
-CREATE FUNCTION outbox._begin_batch(of_name text, as_of timestamptz) RETURNS TABLE (handler oid, any_held boolean)
+CREATE OR REPLACE FUNCTION outbox._begin_batch(of_name text, as_of timestamptz)
+    RETURNS TABLE (handler oid, any_held boolean)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM FROM outbox.subscribers WHERE name = of_name AND changed_at = as_of FOR NO KEY UPDATE SKIP LOCKED;
@@ -104,7 +59,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._begin_batch IS 'Internal: locks a subscription, unless it has changed or is changing';
 
-CREATE FUNCTION outbox._save_offsets(
+CREATE OR REPLACE FUNCTION outbox._save_offsets(
     of_name text, of_topics text[], partitions integer[], next_offsets bigint[], end_offsets bigint[], errors text[])
     RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -118,7 +73,7 @@ COMMENT ON FUNCTION outbox._save_offsets IS 'Internal: records how far a subscri
 
 -- The table of held messages grows and empties faster than its statistics follow. The setting, and a range
 -- where an equality would do, keep the planner to the lane index.
-CREATE FUNCTION outbox._held_among(of_name text, lanes bigint[]) RETURNS SETOF integer
+CREATE OR REPLACE FUNCTION outbox._held_among(of_name text, lanes bigint[]) RETURNS SETOF integer
     LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
     SELECT l.n::integer FROM unnest(lanes) WITH ORDINALITY l (lane, n)
     WHERE (SELECT h.lane FROM outbox.held h WHERE subscription = of_name AND h.lane BETWEEN l.lane AND l.lane
@@ -127,7 +82,7 @@ $$;
 COMMENT ON FUNCTION outbox._held_among IS 'Internal: numbers the lanes that have a held message';
 
 -- A first row that has not failed brings its lane along. A batch stops at about 8 MB.
-CREATE FUNCTION outbox._due_held(of_name text, most integer)
+CREATE OR REPLACE FUNCTION outbox._due_held(of_name text, most integer)
     RETURNS TABLE ("position" bigint, discarded boolean, topic text, partition integer, "offset" bigint,
                    created_at timestamptz, record_key bytea, record_value bytea, record_headers bytea[])
     LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
@@ -150,7 +105,7 @@ CREATE FUNCTION outbox._due_held(of_name text, most integer)
 $$;
 COMMENT ON FUNCTION outbox._due_held IS 'Internal: the held messages whose turn has come, in order';
 
-CREATE FUNCTION outbox._release_held(of_name text, positions bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._release_held(of_name text, positions bigint[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     lanes bigint[];
@@ -165,12 +120,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._release_held IS 'Internal: removes held messages, and makes the next of each lane due';
 
--- bgworker/consumer/held.c lists these attributes in the same order.
-CREATE TYPE outbox._holding AS (
-    "position" bigint, lane bigint, message outbox.message, key bytea, value bytea, headers bytea[], code text, error text);
-COMMENT ON TYPE outbox._holding IS 'Internal: a message to hold, with its position if it is held already, and any error';
-
-CREATE FUNCTION outbox._hold(of_name text, holdings outbox._holding[]) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._hold(of_name text, holdings outbox._holding[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     last_position bigint := coalesce((SELECT max(position) FROM outbox.held WHERE subscription = of_name), 0);

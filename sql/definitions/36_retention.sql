@@ -1,10 +1,10 @@
 -- Turning the ring.
 
-CREATE FUNCTION outbox._has_pages(segment regclass) RETURNS boolean
+CREATE OR REPLACE FUNCTION outbox._has_pages(segment regclass) RETURNS boolean
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$ SELECT pg_relation_size(segment) > 0 $$;
 COMMENT ON FUNCTION outbox._has_pages IS 'Internal: whether a segment was written since it was last emptied';
 
-CREATE FUNCTION outbox._turn_ring() RETURNS void
+CREATE OR REPLACE FUNCTION outbox._turn_ring() RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
     retention interval := current_setting('outbox.retention');

@@ -1,6 +1,6 @@
 -- The server only logs a mistyped setting, and goes on with the default.
 
-CREATE VIEW outbox._check_settings AS
+CREATE OR REPLACE VIEW outbox._check_settings AS
     WITH written (name, place, refused) AS (
         SELECT name, format('%s, line %s', regexp_replace(sourcefile, '.*/', ''), sourceline), error IS NOT NULL
         FROM pg_file_settings

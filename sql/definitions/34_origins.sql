@@ -1,6 +1,6 @@
 -- Restored and copied databases.
 
-CREATE FUNCTION outbox._adopt() RETURNS void
+CREATE OR REPLACE FUNCTION outbox._adopt() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._add_own_cursor();
     INSERT INTO outbox.cursors (origin, installation, adopted_by, position)
@@ -11,7 +11,7 @@ COMMENT ON FUNCTION outbox._adopt IS 'Internal: takes over the events that anoth
 
 -- A template copy has the installation of its source. With nothing unsent and no subscription,
 -- it cannot send anything twice.
-CREATE FUNCTION outbox._start_relay() RETURNS void
+CREATE OR REPLACE FUNCTION outbox._start_relay() RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT outbox._add_own_cursor();
     SELECT outbox._save_cursor(reached, '{}', '{}', '{}'), outbox._mark_published(done_ranges, done_rows)
@@ -31,7 +31,7 @@ $$;
 COMMENT ON FUNCTION outbox._start_relay IS 'Internal: prepares the tables for a relay';
 
 -- A template copy that _start_relay() is about to adopt does not count.
-CREATE VIEW outbox._restored AS
+CREATE OR REPLACE VIEW outbox._restored AS
     SELECT true AS restored FROM outbox.cursors
     WHERE adopted_by <> outbox._origin()
       AND (EXISTS (SELECT FROM outbox.cursors WHERE origin = outbox._origin())
@@ -42,7 +42,7 @@ CREATE VIEW outbox._restored AS
     LIMIT 1;
 COMMENT ON VIEW outbox._restored IS 'Internal: holds a row while this copy waits for outbox.resume()';
 
-CREATE FUNCTION outbox._note_foreign_origin(foreign_origin bigint) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._note_foreign_origin(foreign_origin bigint) RETURNS void
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     -- Its own cursor row may be on its way, so a placeholder under another key marks the copy.
     INSERT INTO outbox.cursors (origin, installation, adopted_by, position)

@@ -1,6 +1,6 @@
 -- What the relay does with events that cannot go at the first try.
 
-CREATE FUNCTION outbox._add_to_totals(
+CREATE OR REPLACE FUNCTION outbox._add_to_totals(
     writer bigint, topics text[], sent bigint[] DEFAULT NULL, sent_bytes bigint[] DEFAULT NULL,
     set_aside bigint[] DEFAULT NULL, set_aside_bytes bigint[] DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -14,13 +14,8 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._add_to_totals IS 'Internal: adds to the counts of published and of parked events';
 
-CREATE TYPE outbox._outcome AS (
-    position bigint, segment smallint, revision integer, state text, lane bigint, queue integer,
-    error text, holds_topic boolean, excused boolean);
-COMMENT ON TYPE outbox._outcome IS 'Internal: what became of an event in the relay';
-
 -- A lane gets more the more it has just published, since a refusal sends them all back.
-CREATE FUNCTION outbox._promote(lanes bigint[], positions bigint[], departures bigint[])
+CREATE OR REPLACE FUNCTION outbox._promote(lanes bigint[], positions bigint[], departures bigint[])
     RETURNS TABLE (topic text, queue integer, ready_from bigint)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
@@ -46,14 +41,14 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._promote IS 'Internal: readies the blocked events that follow these places in their lanes';
 
-CREATE FUNCTION outbox._backoff(spent integer) RETURNS interval
+CREATE OR REPLACE FUNCTION outbox._backoff(spent integer) RETURNS interval
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT least(current_setting('outbox.retry_backoff')::interval * 2 ^ least(greatest(spent - 1, 0), 20),
                  current_setting('outbox.retry_backoff_max')::interval) * (0.8 + 0.4 * random())
 $$;
 COMMENT ON FUNCTION outbox._backoff IS 'Internal: the wait after this many attempts, for events and for messages';
 
-CREATE FUNCTION outbox._spend_attempts(outcomes outbox._outcome[]) RETURNS void
+CREATE OR REPLACE FUNCTION outbox._spend_attempts(outcomes outbox._outcome[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE outbox.parked p
@@ -78,7 +73,7 @@ COMMENT ON FUNCTION outbox._spend_attempts IS 'Internal: schedules or fails the 
 
 -- An outcome whose revision is out of date has lost to an operator, but no retry undoes a publication.
 -- Joins use ANY, for which the planner cannot scan a whole index that it believes to be empty.
-CREATE FUNCTION outbox._settle(outcomes outbox._outcome[])
+CREATE OR REPLACE FUNCTION outbox._settle(outcomes outbox._outcome[])
     RETURNS TABLE (topic text, queue integer, ready_from bigint)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
@@ -142,14 +137,14 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION outbox._settle IS 'Internal: stores outcomes, and returns where events became ready';
 
-CREATE FUNCTION outbox._marked(most integer) RETURNS outbox._outcome[]
+CREATE OR REPLACE FUNCTION outbox._marked(most integer) RETURNS outbox._outcome[]
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT ROW(position, segment, revision, state, lane, NULL, NULL, false, false)::outbox._outcome
                  FROM outbox.parked WHERE state IN ('discarded', 'erased') LIMIT most FOR UPDATE SKIP LOCKED)
 $$;
 COMMENT ON FUNCTION outbox._marked IS 'Internal: locks parked events that operators have given up, as outcomes';
 
-CREATE FUNCTION outbox._locked_among(outcomes outbox._outcome[]) RETURNS SETOF bigint
+CREATE OR REPLACE FUNCTION outbox._locked_among(outcomes outbox._outcome[]) RETURNS SETOF bigint
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT ordinality FROM unnest(outcomes) WITH ORDINALITY o
     WHERE (SELECT true FROM outbox.log l WHERE l.segment = o.segment AND l.position = o.position)
@@ -159,7 +154,7 @@ $$;
 COMMENT ON FUNCTION outbox._locked_among IS 'Internal: locks the rows of outcomes, and numbers those that others hold';
 
 -- A blocked row always has one in another state ahead of it, so one snapshot of these misses no topic.
-CREATE VIEW outbox._parked_survey AS
+CREATE OR REPLACE VIEW outbox._parked_survey AS
     WITH RECURSIVE heads AS (
         (SELECT topic, queue, position FROM outbox.parked WHERE state = 'ready' ORDER BY topic, queue, position LIMIT 1)
         UNION ALL

@@ -1,0 +1,1 @@
+-- Changes to tables, types and indexes since release 1.0, and the objects that are gone. There are none.
