@@ -5,6 +5,7 @@
 #include "catalog/pg_type.h"
 #include "pgstat.h"
 #include "utils/builtins.h"
+#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -44,16 +45,20 @@ typedef struct Range
 	int64 last;
 } Range;
 
+/* It keeps no lock: the events may be waiting for ALTER EXTENSION UPDATE, which would wait for that. */
 static bool
 all_sent(void *positions)
 {
 	Range *range = positions;
 	MemoryContext look = AllocSetContextCreate(CurrentMemoryContext, "outbox wait", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(look);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 
+	/* Before the snapshot, which must show the tables as an update has left them. */
+	catalog_get();
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	range->first = backlog_first_unsent(snapshot, range->first - 1, range->last);
 	UnregisterSnapshot(snapshot);
+	catalog_unlock();
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(look);
 	if (range->first > range->last)
@@ -128,20 +133,23 @@ explain_timeout(void)
 					may_watch ? "Run" : "A role with the level 'monitor' can run"));
 }
 
-static bool
-is_updated(void *unused)
+/* Its queries lock tables and views under an owner of their own, so that it can let those locks go. */
+static Range
+range_to_await(NullableDatum id)
 {
-	return !release_schema_is_outdated();
-}
+	static const SqlQuery newest = {.text = "SELECT coalesce(max(position), 0) FROM outbox.log",
+									.sees_latest = true};
+	ResourceOwner caller = CurrentResourceOwner;
+	ResourceOwner queries = ResourceOwnerCreate(caller, "outbox wait");
 
-/* Unsent events wait for ALTER EXTENSION UPDATE, which would in turn wait for a lock that we kept. */
-static void
-wait_for_update_if_needed(TimestampTz deadline)
-{
-	if (!catalog_get()->outdated || all_sent(&(Range){.first = 1, .last = PG_INT64_MAX - 1}))
-		return;
-	catalog_unlock();
-	wait_until(is_updated, nullptr, deadline);
+	CurrentResourceOwner = queries;
+	int64 last = DatumGetInt64(id.isnull ? sql_value(&newest, &SQL_NULL).value : position_of(id).value);
+	CurrentResourceOwner = caller;
+	ResourceOwnerRelease(queries, RESOURCE_RELEASE_BEFORE_LOCKS, false, false);
+	ResourceOwnerRelease(queries, RESOURCE_RELEASE_LOCKS, false, false);
+	ResourceOwnerRelease(queries, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
+	ResourceOwnerDelete(queries);
+	return (Range){.first = id.isnull ? 1 : last, .last = last};
 }
 
 SQL_FUNCTION(outbox_wait);
@@ -149,9 +157,6 @@ SQL_FUNCTION(outbox_wait);
 Datum
 outbox_wait(PG_FUNCTION_ARGS)
 {
-	static const SqlQuery newest = {.text = "SELECT coalesce(max(position), 0) FROM outbox.log",
-									.sees_latest = true};
-	Range range = {.first = 1};
 	TimestampTz start = GetCurrentTimestamp();
 
 	argument_required(fcinfo, 0, "timeout");
@@ -162,11 +167,7 @@ outbox_wait(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DatumGetTimestampTz(
 		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(start), PG_GETARG_DATUM(0)));
 
-	wait_for_update_if_needed(deadline);
-	if (PG_ARGISNULL(1))
-		range.last = DatumGetInt64(sql_value(&newest, &SQL_NULL).value);
-	else
-		range.first = range.last = DatumGetInt64(position_of(fcinfo->args[1]).value);
+	Range range = range_to_await(fcinfo->args[1]);
 	if (wait_until(all_sent, &range, deadline))
 		PG_RETURN_BOOL(true);
 	/* A caller who allows no time only polls. */

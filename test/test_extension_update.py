@@ -151,6 +151,22 @@ def test_a_dump_restores_into_this_version(old, own_db, kafka, topic, tmp_path, 
     assert_carries_on(new, kafka, name)
 
 
+def test_pg_upgrade_can_bring_the_new_library(old, settings, kafka, topic):
+    name = topic(**SMALL_LIMIT)
+    before = fill(old, name)
+    old.close()
+    old.cluster.stop()
+
+    with Cluster(settings) as server:
+        server.stop()
+        server.upgrade_from(old.cluster)
+        server.start()
+        new = Database(server, old.name)
+        assert contents(new) == before
+        new.sql(UPDATE)
+        assert_carries_on(new, kafka, name)
+
+
 def test_the_scripts_ask_for_a_restart_while_the_old_library_is_loaded(old, version):
     [control] = install.root_of(old.cluster.bindir).rglob("outbox.control")
     [new_control] = install.root_of(install.bindir()).rglob("outbox.control")

@@ -103,6 +103,55 @@ def test_a_wait_lets_the_update_in_and_then_ends(db, topic):
         assert waited.result() == (True,)
 
 
+def test_a_wait_for_one_event_ignores_the_others(db, topic):
+    discarded = db.value(EMIT, [topic(), "discarded"])
+    db.sql("SELECT outbox.discard(%s)", [discarded])
+    db.sql(EMIT, [topic(), "pending"])
+    db.sql("SET statement_timeout = '20s'")
+    assert db.value("SELECT outbox.wait('1h', %s)", [discarded]) is True
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "SELECT outbox.configure_topic('t', max_attempts => 2); SELECT outbox.wait()",
+        "GRANT EXECUTE ON FUNCTION outbox.emit TO pg_monitor",
+    ],
+    ids=["holds_a_table", "grants"],
+)
+def test_the_update_keeps_no_emitter_waiting_behind_another_transaction(db, topic, work):
+    name, other = topic(), db.connect()
+    with other.transaction():
+        other.execute(work)
+        with SteadyLoad(db, name) as load, pytest.raises(psycopg.errors.LockNotAvailable):
+            load.wait_for_more()
+            db.sql(f"SET LOCAL deadlock_timeout = '200ms'; SET LOCAL lock_timeout = '2s'; {UPDATE}")
+
+
+def test_the_update_makes_no_deadlock_of_an_ordinary_wait(db, topic):
+    """One session has emitted, and waits for a row of another, which reads a view during an attempt."""
+    db.sql("CREATE TABLE row AS SELECT 1 AS n")
+    emitter, reader, updater = db.connect(), db.connect(), db.connect()
+
+    def waiting_since(session, for_at_least="0"):
+        query = "SELECT waitstart FROM pg_locks WHERE pid = %s AND waitstart < now() - %s::interval"
+        return db.value(query, [session.info.backend_pid, for_at_least])
+
+    reader.execute("BEGIN; UPDATE row SET n = 2")
+    emitter.execute("BEGIN")
+    emitter.execute(EMIT, [topic(), "emitted"])
+    with ThreadPoolExecutor() as pool:
+        update = pool.submit(updater.execute, UPDATE)
+        # Attempts now come once in each deadlock_timeout, so the emitter's check would fall into the next.
+        attempt = wait_for(lambda: waiting_since(updater, "250ms"), what="a long attempt")
+        attempt = wait_for(lambda: (since := waiting_since(updater, "100ms")) != attempt and since)
+        emitted = pool.submit(emitter.execute, "UPDATE row SET n = 3; COMMIT")
+        wait_for(lambda: waiting_since(updater) not in (None, attempt), what="the next attempt")
+        reader.execute("TABLE outbox.pending_events; COMMIT")
+        emitted.result()
+        update.result()
+
+
 def test_the_update_fails_no_session_beside_it(db, kafka, topic):
     name, stop = topic(partitions=3), Event()
 
@@ -165,7 +214,7 @@ def test_the_relay_leaves_with_the_extension(db):
 
 def dumped_grants(db):
     dump = db.cluster.run("pg_dump", "--schema-only", db.cluster.dsn(db.name))
-    return {line for line in dump.splitlines() if line.startswith(("GRANT", "REVOKE"))}
+    return {line for line in dump.splitlines() if line.startswith(("GRANT", "REVOKE")) and "outbox." in line}
 
 
 def test_the_update_keeps_grants_and_extends_levels_to_what_it_adds(db, login):
@@ -182,14 +231,28 @@ def test_the_update_keeps_grants_and_extends_levels_to_what_it_adds(db, login):
     db.sql(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {stranger}")
     db.sql(f"SET CONSTRAINTS ALL IMMEDIATE; {UPDATE}; SET LOCAL ROLE {stranger}")
 
-    assert {grant for grant in dumped_grants(db) if "outbox." in grant} == {
-        grant for grant in before if "outbox." in grant
-    }
+    assert dumped_grants(db) == before
     allowed = """SELECT has_table_privilege(%(role)s, 'outbox.topic_stats', 'SELECT'),
                         has_function_privilege(%(role)s, 'outbox.pause()', 'EXECUTE')"""
     found = [db.sql(allowed, {"role": role})[0] for role in (operator, monitor, stranger)]
     assert found == [(True, True), (True, False), (False, False)]
     assert db.sql("TABLE own") == []
+
+
+def test_a_level_that_the_updating_transaction_revokes_gains_nothing(db, login):
+    before = dumped_grants(db)
+    role = login(operate=["*"]).info.user
+    db.sql("ALTER EXTENSION outbox DROP FUNCTION outbox.pause; DROP FUNCTION outbox.pause")
+    db.sql(f"{UPDATE}; SELECT outbox.revoke_access('{role}')")
+    assert dumped_grants(db) == before
+
+
+def test_the_role_that_updates_comes_to_own_nothing(db):
+    admin, before = f"{db.name}_admin", dumped_grants(db)
+    db.sql(f"CREATE ROLE {admin} SUPERUSER LOGIN")
+    db.connect(admin).execute(UPDATE)
+    db.sql(f"DROP ROLE {admin}")
+    assert dumped_grants(db) == before
 
 
 def test_a_template_copy_publishes_after_its_own_update(db, new_db, kafka, topic):

@@ -52,7 +52,8 @@ DECLARE
     p record;
 BEGIN
     FOR p IN SELECT privilege FROM outbox._privileges
-             WHERE is_new AND NEW.level = ANY (levels) AND NEW.role::oid IN (SELECT oid FROM pg_roles)
+             JOIN outbox.access a ON a.level = ANY (levels) JOIN pg_roles r ON r.oid = a.role
+             WHERE is_new AND (a.role, a.level) = (NEW.role, NEW.level)
     LOOP
         EXECUTE format('GRANT %s TO %s', p.privilege, NEW.role);
     END LOOP;

@@ -74,6 +74,7 @@ def _link_sources(build: Path) -> None:
             link = build / source.relative_to(CHECKOUT)
             if not link.is_symlink():
                 link.parent.mkdir(parents=True, exist_ok=True)
+                link.unlink(missing_ok=True)  # an install script that was built here before its release
                 link.symlink_to(source)
 
 
