@@ -13,6 +13,9 @@ from harness.postgres import Cluster
 from harness.records import texts
 from harness.sources import clone, install_commit, run, snapshot
 
+# Each compiles the whole extension, beside other tests.
+pytestmark = pytest.mark.timeout(420)
+
 META = json.loads((install.CHECKOUT / "META.json").read_text())
 NAME = f"outbox-{META['version']}"
 

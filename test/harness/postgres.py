@@ -1,5 +1,6 @@
 """A throw-away PostgreSQL cluster on loopback, with the extension installed."""
 
+import functools
 import os
 import pwd
 import re
@@ -39,6 +40,19 @@ def _server_account() -> dict[str, Any]:
         return {}
     account = pwd.getpwnam("nobody")
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+
+
+@functools.cache
+def _new_data(bindir: Path) -> Path:
+    """What initdb makes. Copying it takes a tenth of the time."""
+    directory, account = install.new_root(), _server_account()
+    if account:
+        os.chown(directory, account["user"], account["group"])
+    options = ("--no-sync", "--auth=trust", "--no-locale", "--encoding=UTF8", f"--username={SUPERUSER}")
+    subprocess.run(
+        [bindir / "initdb", *options, "data"], cwd=directory, stdout=subprocess.DEVNULL, check=True, **account
+    )
+    return directory / "data"
 
 
 def _text(value: object) -> str:
@@ -94,14 +108,7 @@ class Cluster:
 
     def _create(self) -> None:
         if self._primary is None:
-            self._run_as_server(
-                "initdb",
-                "--no-sync",
-                "--auth=trust",
-                "--no-locale",
-                "--encoding=UTF8",
-                f"--username={SUPERUSER}",
-            )
+            subprocess.run(["cp", "--archive", _new_data(self.bindir), self.datadir], check=True)
         else:
             self._run_as_server(
                 "pg_basebackup",

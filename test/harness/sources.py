@@ -48,5 +48,8 @@ def install_commit(repository: Path, commit: str = "HEAD", *variables: str) -> P
 
 
 def install_release(version: str) -> Path:
-    """Release 1.0 names no C standard, and does not compile as C23. A later one's own choice wins."""
-    return install_commit(install.CHECKOUT, install.releases()[version], "COPT=-std=gnu17")
+    """Release 1.0 names no C standard, and does not compile as C23. A later one's own choice wins.
+
+    Not optimizing halves the time that it takes.
+    """
+    return install_commit(install.CHECKOUT, install.releases()[version], "COPT=-std=gnu17 -O0")
