@@ -18,9 +18,7 @@ static char *traceparent;
 static void
 define(const char *name, char **value)
 {
-	DefineCustomStringVariable(name, "Set by outbox.set_context().", nullptr, value, "", PGC_INTERNAL,
-							   GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, nullptr, nullptr,
-							   nullptr);
+	settings_define_internal(name, "Set by outbox.set_context().", value, "");
 }
 
 void

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "store/release.h"
+#include "store/settings.h"
 
 constexpr char LIBRARY_VERSION[] = "1.1";
 
@@ -17,9 +18,8 @@ release_define(void)
 {
 	static char *version;
 
-	DefineCustomStringVariable(
-		"outbox.library_version", "Version of the loaded library.", nullptr, &version, LIBRARY_VERSION,
-		PGC_INTERNAL, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, nullptr, nullptr, nullptr);
+	settings_define_internal("outbox.library_version", "Version of the loaded library.", &version,
+							 LIBRARY_VERSION);
 }
 
 /* NULL without the extension. */

@@ -56,3 +56,12 @@ settings_define(void)
 							"0 means half of the worker slots that the launchers leave.",
 							&settings.max_relays, 0, 0, 1024, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
 }
+
+/* One that only the library sets, and that pg_settings does not list. */
+void
+settings_define_internal(const char *name, const char *meaning, char **value, const char *initial)
+{
+	DefineCustomStringVariable(name, meaning, nullptr, value, initial, PGC_INTERNAL,
+							   GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, nullptr, nullptr,
+							   nullptr);
+}

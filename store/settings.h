@@ -30,5 +30,7 @@ typedef struct Settings
 extern Settings settings;
 
 extern void settings_define(void);
+extern void settings_define_internal(const char *name, const char *meaning, char **value,
+									 const char *initial);
 
 #endif

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from harness.database import Database
+from harness.install import releases
 from harness.kafka import Kafka
 from harness.postgres import Cluster
 
@@ -100,6 +101,12 @@ def db(new_db):
 def delivery(request, db):
     """Runs the test in each mode."""
     db.set("outbox.delivery", request.param)
+    return request.param
+
+
+@pytest.fixture(params=releases())
+def version(request):
+    """Runs the test for each released version."""
     return request.param
 
 

@@ -46,11 +46,6 @@ def restart_on(bindir, db, mode="fast"):
     db.cluster.restart(mode)
 
 
-@pytest.fixture(params=install.releases())
-def version(request):
-    return request.param
-
-
 @pytest.fixture
 def old(version, settings):
     """A database in a cluster of the release itself."""
@@ -136,16 +131,10 @@ def test_an_upgrade_under_load_loses_and_repeats_nothing(old, kafka, topic, deli
 def test_a_dump_restores_into_this_version(old, own_db, kafka, topic, tmp_path, form):
     name, dump, server = topic(**SMALL_LIMIT), tmp_path / "dump", own_db.cluster
     before = fill(old, name)
-    server.run("pg_dump", f"--format={form}", f"--file={dump}", old.cluster.dsn(old.name))
-
     own_db.sql("CREATE ROLE shop LOGIN")
-    server.create_database("restored", extension=False)
-    new = Database(server, "restored")
-    if form == "plain":
-        server.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file={dump}", server.dsn(new.name))
-    else:
-        server.run("pg_restore", "--exit-on-error", f"--dbname={server.dsn(new.name)}", dump)
+    server.restore_from(old.cluster, old.name, dump, form)
 
+    new = Database(server, old.name)
     assert new.value("SELECT ok FROM outbox.check() WHERE name = 'version'")
     assert contents(new) == before
     assert_carries_on(new, kafka, name)

@@ -27,16 +27,11 @@ def clusters(settings):
 def test_dump_and_restore(clusters, kafka, topic, tmp_path, form, jobs):
     (source, target), name, dump = clusters, topic(**SMALL_LIMIT), tmp_path / "dump"
     source.create_database(form)
-    target.create_database(form, extension=False)
     old, new = Database(source, form), Database(target, form)
     before = fill(old, name)
     old.close()
 
-    target.run("pg_dump", f"--format={form}", f"--jobs={jobs}", f"--file={dump}", source.dsn(form))
-    if form == "plain":
-        target.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file={dump}", target.dsn(form))
-    else:
-        target.run("pg_restore", "--exit-on-error", f"--jobs={jobs}", f"--dbname={target.dsn(form)}", dump)
+    target.restore_from(source, form, dump, form, jobs)
 
     assert contents(new) == before
     assert new.value("SELECT state FROM outbox.status") == "restored"

@@ -7,7 +7,6 @@ from threading import Event
 import psycopg
 import pytest
 
-from harness import install
 from harness.records import texts
 from harness.steady_load import SteadyLoad
 from harness.subscriber import subscribe, wait_for_payloads
@@ -18,11 +17,6 @@ EMIT = "SELECT outbox.emit(%s, %s, 'k')"
 RELAY = (
     "SELECT query FROM pg_stat_activity WHERE backend_type = 'outbox relay' AND datname = current_database()"
 )
-
-
-@pytest.fixture(params=install.releases())
-def version(request):
-    return request.param
 
 
 @pytest.fixture

@@ -45,12 +45,15 @@ def _server_account() -> dict[str, Any]:
 @functools.cache
 def _new_data(bindir: Path) -> Path:
     """What initdb makes. Copying it takes a tenth of the time."""
-    directory, account = install.new_root(), _server_account()
-    if account:
-        os.chown(directory, account["user"], account["group"])
+    directory = install.new_root()
+    Cluster.give(directory)
     options = ("--no-sync", "--auth=trust", "--no-locale", "--encoding=UTF8", f"--username={SUPERUSER}")
     subprocess.run(
-        [bindir / "initdb", *options, "data"], cwd=directory, stdout=subprocess.DEVNULL, check=True, **account
+        [bindir / "initdb", *options, "data"],
+        cwd=directory,
+        stdout=subprocess.DEVNULL,
+        check=True,
+        **_server_account(),
     )
     return directory / "data"
 
@@ -140,6 +143,17 @@ class Cluster:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
         return str(result.stdout)
 
+    def restore_from(self, source: Cluster, name: str, dump: Path, form: str, jobs: int = 1) -> None:
+        """Dumps another cluster's database with this one's programs, and restores it here under its name."""
+        self.run("pg_dump", f"--format={form}", f"--jobs={jobs}", f"--file={dump}", source.dsn(name))
+        self.create_database(name, extension=False)
+        if form == "plain":
+            self.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file={dump}", self.dsn(name))
+        else:
+            self.run(
+                "pg_restore", "--exit-on-error", f"--jobs={jobs}", f"--dbname={self.dsn(name)}", str(dump)
+            )
+
     def upgrade_from(self, old: Cluster) -> None:
         """Replaces this cluster's data with another's through pg_upgrade. Both must be stopped."""
         self.run(
@@ -151,7 +165,8 @@ class Cluster:
             **_server_account(),
         )
 
-    def give(self, path: Path) -> None:
+    @staticmethod
+    def give(path: Path) -> None:
         """Makes the server's account the owner of a file."""
         if account := _server_account():
             os.chown(path, account["user"], account["group"])
