@@ -11,7 +11,7 @@
 #include "store/shared.h"
 
 constexpr int EVICTION_POLL_MS = 10;
-constexpr int EVICTION_TIMEOUT_MS = 5000;
+constexpr int EVICTION_TIMEOUT_MS = LONGEST_FAREWELL_MS + 2000;
 
 static ProcessUtility_hook_type next_hook;
 

@@ -1,14 +1,23 @@
-"""Stands between the relay and the brokers, to lose an answer to a request that a broker has carried out."""
+"""Stands between the relay and the brokers, to lose, delay and time the answers to its requests."""
 
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 HOST = "127.0.0.1"
 PRODUCE = 0
 END_TRANSACTION = 26
+# The relay waits two seconds for an answer, counted from a moment before its request passes here.
+LATE_AFTER_SECONDS = 1.5
+
+
+class Request(NamedTuple):
+    kind: int
+    sent_at: float
 
 
 def _frames(source: socket.socket) -> Iterator[bytes]:
@@ -32,6 +41,8 @@ def _spawn(work: Callable[..., None], *arguments: object) -> threading.Thread:
 class Proxy:
     def __init__(self, routes: Mapping[int, int]) -> None:
         """`routes` maps each port to listen on to a broker's port."""
+        self.produce_delay = 0.0  # seconds for which each answer is held, one after the other
+        self.late_answers: list[float] = []  # when each was due, in Unix time
         self._lock = threading.Lock()
         self._doomed_request: int | None = None
         self._cut = threading.Event()
@@ -67,32 +78,41 @@ class Proxy:
         with suppress(OSError), client, socket.create_connection((HOST, target)) as broker:
             for end in (client, broker):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            requests: dict[int, int] = {}
+            requests: dict[int, Request] = {}
             forwarding = _spawn(self._forward_requests, client, broker, requests)
             self._forward_answers(client, broker, requests)
             forwarding.join()
 
     @staticmethod
-    def _forward_requests(client: socket.socket, broker: socket.socket, requests: dict[int, int]) -> None:
+    def _forward_requests(client: socket.socket, broker: socket.socket, requests: dict[int, Request]) -> None:
         with suppress(OSError, struct.error):
             for frame in _frames(client):
-                request, _, correlation = struct.unpack_from(">hhi", frame, 4)
-                requests[correlation] = request
+                kind, _, correlation = struct.unpack_from(">hhi", frame, 4)
+                requests[correlation] = Request(kind, time.time())
                 broker.sendall(frame)
         _hang_up(client, broker)
 
+    def _note_if_late(self, request: Request) -> None:
+        if (due := request.sent_at + LATE_AFTER_SECONDS) < time.time():
+            self.late_answers.append(due)
+
     def _forward_answers(
-        self, client: socket.socket, broker: socket.socket, requests: dict[int, int]
+        self, client: socket.socket, broker: socket.socket, requests: dict[int, Request]
     ) -> None:
         with suppress(OSError, struct.error):
             for frame in _frames(broker):
                 request = requests.pop(struct.unpack_from(">i", frame, 4)[0])
                 with self._lock:
-                    if request == self._doomed_request:
+                    if request.kind == self._doomed_request:
                         self._doomed_request = None
                         self._cut.set()
                         break
+                if request.kind == PRODUCE and self.produce_delay:
+                    time.sleep(self.produce_delay)
+                self._note_if_late(request)
                 client.sendall(frame)
-                if request == PRODUCE:
+                if request.kind == PRODUCE:
                     self._produced.set()
         _hang_up(client, broker)
+        for request in list(requests.values()):
+            self._note_if_late(request)

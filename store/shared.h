@@ -14,6 +14,8 @@
 
 #define MAX_DATABASES 1024
 constexpr int ERROR_TEXT_SIZE = 400;
+/* For so long at most, a relay that leaves or replaces its clients waits for a Kafka that answers slowly. */
+constexpr int LONGEST_FAREWELL_MS = 10000;
 
 typedef enum RelayState
 {

@@ -7,6 +7,7 @@
 #include "bgworker/kafka/producer.h"
 #include "bgworker/process/report.h"
 #include "bgworker/process/wakeup.h"
+#include "store/shared.h"
 
 /* Records that a retired producer still delivers meanwhile need not be sent twice. */
 constexpr int RETIREMENT_MS = 1000;
@@ -45,7 +46,8 @@ create_client(const ClientConfig *from, rd_kafka_type_t type, rd_kafka_conf_t *c
 
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	Producer *producer = palloc(sizeof(Producer));
-	*producer = (Producer){.client = client, .events = rd_kafka_queue_get_main(client), .serial = ++serial};
+	*producer = (Producer){
+		.client = client, .events = rd_kafka_queue_get_main(client), .serial = ++serial, .abandon_at = NEVER};
 	producers = lappend(producers, producer);
 	MemoryContextSwitchTo(caller);
 	rd_kafka_queue_io_event_enable(producer->events, wakeup_descriptor(), "", 1);
@@ -116,6 +118,17 @@ load_config(ClientConfig **loaded)
 	return valid;
 }
 
+/* It has done nothing wrong, so it is heard for as long as Kafka goes on answering it. */
+static void
+dismiss(Producer *producer)
+{
+	if (producer->retired)
+		return;
+	producer_retire(producer);
+	if (!producer->transactional)
+		producer->abandon_at = timer_now + LONGEST_FAREWELL_MS;
+}
+
 static void
 adopt_config(ClientConfig *loaded, Producer *fast)
 {
@@ -123,7 +136,7 @@ adopt_config(ClientConfig *loaded, Producer *fast)
 
 	foreach(cell, producers)
 		if (lfirst(cell) != fast)
-			producer_retire(lfirst(cell));
+			dismiss(lfirst(cell));
 	if (config != nullptr)
 		client_config_free(config);
 	config = loaded;
@@ -222,10 +235,12 @@ producer_retire(Producer *producer)
 {
 	Seat *seat = &seats[producer->role];
 
+	producer->abandon_at =
+		Min(producer->abandon_at, timer_now + (producer->transactional ? 0 : RETIREMENT_MS));
 	if (producer->retired)
 		return;
 	producer->retired = true;
-	producer->abandon_at = timer_now + (producer->transactional ? 0 : RETIREMENT_MS);
+	producer_expect_answer(producer);
 	timer_run_again();
 	if (seat->producer != producer)
 		return;
@@ -245,6 +260,22 @@ producer_retire_all(bool abandon)
 	if (abandon)
 		foreach(cell, producers)
 			((Producer *) lfirst(cell))->abandon_at = timer_now;
+}
+
+/* To give up on such a producer would repeat records that Kafka is about to acknowledge. */
+bool
+producer_any_awaits_answers(void)
+{
+	ListCell *cell;
+
+	foreach(cell, producers)
+	{
+		const Producer *producer = lfirst(cell);
+
+		if (producer->flights > 0 && !producer_is_abandoned(producer) && !timer_due(producer->silent_at))
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -299,6 +330,7 @@ poll_events(Producer *producer, DeliveryHandler on_delivery, ClientErrorHandler 
 		switch (rd_kafka_event_type(event))
 		{
 			case RD_KAFKA_EVENT_DR:
+				producer_expect_answer(producer);
 				while ((message = rd_kafka_event_message_next(event)) != nullptr)
 					on_delivery(message->_private, message->err);
 				break;

@@ -20,6 +20,7 @@
 
 constexpr int TRANSACTIONAL_ID_SIZE = 64;
 #define TRANSACTION_TIMEOUT_MS 15000
+constexpr int ANSWER_WITHIN_MS = 2000;
 
 typedef enum ProducerRole
 {
@@ -41,6 +42,7 @@ typedef struct Producer
 	bool answered; /* a broker has taken or refused one of its records */
 	bool halted;   /* an error keeps it from sending any more */
 	Millis purged_at;
+	Millis silent_at; /* from then on, its next report is not worth a wait */
 	bool retired;
 	Millis abandon_at; /* once retired; after that its reports are never read */
 	bool transactional;
@@ -67,12 +69,19 @@ extern rd_kafka_topic_t *producer_topic(Producer *producer, const char *name, To
 extern void producer_poll_all(DeliveryHandler on_delivery, ClientErrorHandler on_error);
 extern void producer_retire(Producer *producer);
 extern void producer_retire_all(bool abandon);
+extern bool producer_any_awaits_answers(void);
 extern void producer_destroy_unused(void);
+
+static inline void
+producer_expect_answer(Producer *producer)
+{
+	producer->silent_at = timer_now + ANSWER_WITHIN_MS;
+}
 
 static inline bool
 producer_is_abandoned(const Producer *producer)
 {
-	return producer->retired && timer_due(producer->abandon_at);
+	return producer->retired && timer_due(Min(producer->abandon_at, producer->silent_at));
 }
 
 #endif

@@ -54,6 +54,7 @@ send_entry(Partition *partition, Producer *producer, Entry *entry)
 	if (partition->waiting_since == 0)
 		partition->waiting_since = timer_now;
 	producer->sent_bytes += entry->charge;
+	producer_expect_answer(producer);
 	partition->unanswered++;
 	partition->flight_bytes += dispatch_weight(entry);
 	entry->answer = RD_KAFKA_RESP_ERR_NO_ERROR;

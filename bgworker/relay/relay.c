@@ -27,7 +27,8 @@
 #include "store/settings.h"
 
 constexpr int WIND_DOWN_MS = 2000;
-constexpr int LEAVE_WITHIN_MS = 3000;
+constexpr int SAVE_WITHIN_MS = 1000;
+constexpr int LEAVE_WITHIN_MS = WIND_DOWN_MS + SAVE_WITHIN_MS;
 constexpr int TURN_MS = 2000;
 constexpr int REVISIT_WHILE_DOWN_MS = 5000;
 
@@ -39,7 +40,7 @@ typedef struct Relay
 	const Standing *standing; /* NULL while unknown */
 	bool tidy;				  /* no discarded row or expired claim waits to be removed */
 	uint64 saves_heeded;
-	Millis wind_down_until;
+	Millis stopped_reading_at;
 	Millis leave_by;
 	Departure departure;
 } Relay;
@@ -118,18 +119,31 @@ publish(const Relay *relay, bool look)
 	dispatch_queues();
 }
 
-/* Lets what is in the window go out, for a while, so that nothing has to be sent twice. */
+/* A pause waits for no answers, since it is the operator's brake. */
+static bool
+may_linger(const Relay *relay)
+{
+	return is_leaving(relay) && !timer_due(relay->stopped_reading_at + LONGEST_FAREWELL_MS) &&
+		   producer_any_awaits_answers();
+}
+
+/* Sends from the window for a while, then hears out what flies, so that nothing has to be sent twice. */
 static void
 wind_down(Relay *relay)
 {
-	relay->wind_down_until = Min(relay->wind_down_until, timer_now + WIND_DOWN_MS);
+	relay->stopped_reading_at = Min(relay->stopped_reading_at, timer_now);
 	if (window_is_empty())
 		return;
-	if (!health_is_up() || timer_due(relay->wind_down_until) ||
-		(relay->standing != nullptr && relay->standing->restored))
+	bool may_send = health_is_up() && (relay->standing == nullptr || !relay->standing->restored);
+	if (may_send && !timer_due(relay->stopped_reading_at + WIND_DOWN_MS))
+	{
+		if (relay->standing != nullptr)
+			dispatch_queues();
+	}
+	else if (may_send && may_linger(relay))
+		relay->leave_by = Max(relay->leave_by, timer_now + SAVE_WITHIN_MS);
+	else
 		evacuate_window();
-	else if (relay->standing != nullptr)
-		dispatch_queues();
 }
 
 static void
@@ -227,7 +241,7 @@ run_cycle(Relay *relay)
 	bool look = doze_decide(may_publish(relay) && health_is_up());
 	if (may_publish(relay) && !is_leaving(relay))
 	{
-		relay->wind_down_until = NEVER;
+		relay->stopped_reading_at = NEVER;
 		publish(relay, look);
 		round_tend(!intake_is_caught_up());
 	}
@@ -253,8 +267,10 @@ relay_run(Summons summons)
 {
 	MemoryContext cycle =
 		AllocSetContextCreate(TopMemoryContext, "outbox relay cycle", ALLOCSET_DEFAULT_SIZES);
-	Relay relay = {
-		.database = shared_own_database(), .summons = summons, .wind_down_until = NEVER, .leave_by = NEVER};
+	Relay relay = {.database = shared_own_database(),
+				   .summons = summons,
+				   .stopped_reading_at = NEVER,
+				   .leave_by = NEVER};
 
 	MemoryContextSwitchTo(cycle);
 	timer_tick();
