@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from chaos.ledger import Fate, Ledger, Transaction
-from chaos.timeline import Period, Timeline, Weather, clock
+from chaos.timeline import Timeline, Weather, clock
 
 EXAMPLES = 5
 # The cursor is saved once a second and flushed a little later, on a machine that is busy.
@@ -34,9 +34,14 @@ class Checker:
         self.examples: dict[str, list[str]] = defaultdict(list)
         self.duplicates: Counter[Weather] = Counter()
         self._ledger, self._periods, self._exactly_once = ledger, timeline.periods, exactly_once
+        self._late_answers = timeline.late_answers
         self._period_starts = [period.began for period in self._periods]
         self._duplicates_by_period: Counter[int] = Counter()
         self._events_by_second: Counter[int] = Counter()
+        # By the tenth of a second in which events first appeared: when the oldest of their commits began.
+        self._oldest_commits: dict[int, float] = {}
+        # By period: repeats of events that Kafka had long before a crash, each with that time.
+        self._old_repeats: dict[int, list[tuple[Record, float]]] = defaultdict(list)
         # By event number.
         self._owners: list[Transaction] = []
         self._expected = bytearray()
@@ -65,10 +70,11 @@ class Checker:
             elif self._written_at[number]:
                 self._check_duplicate(record, self._written_at[number])
             else:
-                self._events_by_second[int(record.written_at)] += 1
+                self._note_first_appearance(record)
                 self._check_order(record)
             self._written_at[number] = record.written_at
         self._check_loss()
+        self._check_old_repeats()
         self._check_storms()
 
     def _expect(self, transaction: Transaction) -> None:
@@ -76,6 +82,11 @@ class Checker:
         self._expected += bytes([transaction.fate is Fate.COMMITTED]) * len(transaction.numbers)
         for part in transaction.undone:
             self._expected[part.start : part.stop] = bytes(len(part))
+
+    def _note_first_appearance(self, record: Record) -> None:
+        tenth, began = int(record.written_at * 10), self._owners[record.number].commit_began
+        self._oldest_commits[tenth] = min(began, self._oldest_commits.get(tenth, math.inf))
+        self._events_by_second[int(record.written_at)] += 1
 
     def _check_order(self, record: Record) -> None:
         lane, owner = (record.topic, record.key), self._owners[record.number]
@@ -94,20 +105,35 @@ class Checker:
         period = self._periods[index]
         self.duplicates[period.weather] += 1
         self._duplicates_by_period[index] += 1
-        if objection := self._objection(period, previous_at):
-            owner = self._owners[record.number]
-            self.report(
-                "duplicate", f"{record} of {owner}, written before at {clock(previous_at)}, {objection}"
-            )
-
-    def _objection(self, period: Period, previous_at: float) -> str | None:
         if self._exactly_once:
-            return "in exactly-once mode"
-        if period.weather is Weather.CLEAN:
-            return "with only clean restarts"
-        if previous_at < period.strikes[0].at - REPEATED_SECONDS:
-            return f"over {REPEATED_SECONDS} s before {period.strikes[0].fault}"
-        return None
+            self._report_duplicate(record, previous_at, "in exactly-once mode")
+        elif period.weather is Weather.CLEAN:
+            if not self._kafka_was_late(record, previous_at):
+                self._report_duplicate(record, previous_at, "with only clean restarts")
+        elif previous_at < period.strikes[0].at - REPEATED_SECONDS:
+            self._old_repeats[index].append((record, previous_at))
+
+    def _report_duplicate(self, record: Record, previous_at: float, objection: str) -> None:
+        owner = self._owners[record.number]
+        self.report("duplicate", f"{record} of {owner}, written before at {clock(previous_at)}, {objection}")
+
+    def _kafka_was_late(self, record: Record, previous_at: float) -> bool:
+        """On a busy machine, the brokers can miss the time that the promises allow them."""
+        return any(previous_at - REPEATED_SECONDS < due < record.written_at for due in self._late_answers)
+
+    def _check_old_repeats(self) -> None:
+        """The cursor cannot pass an event that Kafka lacks, so all behind that one may be repeated."""
+        for index, repeats in self._old_repeats.items():
+            strike = self._periods[index].strikes[0]
+            since = int((strike.at - REPEATED_SECONDS) * 10)
+            lacking = (began for tenth, began in self._oldest_commits.items() if tenth >= since)
+            cursor = min(lacking, default=math.inf)
+            for record, previous_at in repeats:
+                passed = self._owners[record.number].commit_ended < cursor
+                if passed and not self._kafka_was_late(record, previous_at):
+                    self._report_duplicate(
+                        record, previous_at, f"over {REPEATED_SECONDS} s before {strike.fault}"
+                    )
 
     def _check_storms(self) -> None:
         """Overlapping faults cannot be told apart, so together they get the busiest second's worth each."""

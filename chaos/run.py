@@ -105,6 +105,7 @@ def _records(brokers: Brokers, topics: Sequence[str]) -> Iterator[Record]:
 
 def _play(plan: Plan, stage: Stage, timeline: Timeline, progress: Callable[[str], None]) -> None:
     schedule = Schedule(stage, timeline, plan.faults, plan.events)
+    stage.brokers.proxy.late_answers = timeline.late_answers
     replace_client(stage)
     with stage.load:
         while schedule.struck < plan.faults:

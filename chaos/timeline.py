@@ -33,6 +33,7 @@ def clock(at: float) -> str:
 class Timeline:
     def __init__(self) -> None:
         self.periods: list[Period] = []
+        self.late_answers: list[float] = []  # when each answer of a broker was due
 
     def begin(self, weather: Weather) -> None:
         self.periods.append(Period(weather, time.time()))
@@ -46,4 +47,5 @@ class Timeline:
     def lines(self) -> list[str]:
         entries = [(period.began, f"-- {period.weather.value}") for period in self.periods]
         entries += [(strike.at, strike.fault) for period in self.periods for strike in period.strikes]
+        entries += [(at, "late answer") for at in self.late_answers]
         return [f"{clock(at)} {text}" for at, text in sorted(entries)]

@@ -10,7 +10,9 @@ FAULT_AT = 100
 IN_ORDER = [0, 1, 2, 3]
 
 
-def violations(numbers, weather=Weather.CRASH, first_written_at=FAULT_AT - 1, exactly_once=False):
+def violations(
+    numbers, weather=Weather.CRASH, first_written_at=FAULT_AT - 1, exactly_once=False, late=(), lagging=()
+):
     """0 and 1 commit together, then 2 and 3 commit concurrently. 4 is undone, and 5 is rolled back."""
     ledger = Ledger()
     for size, began, ended in [(2, 0, 1), (1, 2, 4), (2, 3, 5), (1, 6, 7)]:
@@ -20,10 +22,18 @@ def violations(numbers, weather=Weather.CRASH, first_written_at=FAULT_AT - 1, ex
     ledger.settle({0, 2, 3})
     timeline = Timeline()
     timeline.periods.append(Period(weather, 0, [Strike("a fault", FAULT_AT)]))
+    timeline.late_answers += late
 
     checker = Checker(ledger, timeline, exactly_once)
     checker.check(
-        Record(number, "topic", b"key", 0, at, FAULT_AT + 1 if number in numbers[:at] else first_written_at)
+        Record(
+            number,
+            "topic",
+            b"key",
+            0,
+            at,
+            FAULT_AT + 1 if number in (*numbers[:at], *lagging) else first_written_at,
+        )
         for at, number in enumerate(numbers)
     )
     return dict(checker.violations)
@@ -52,6 +62,17 @@ def test_loss_ghosts_and_order(numbers, expected):
 )
 def test_a_duplicate_without_an_excuse(circumstances):
     assert violations([*IN_ORDER, 3], **circumstances) == {"duplicate": 1}
+
+
+def test_a_late_answer_excuses_only_the_duplicates_of_its_time():
+    assert violations([*IN_ORDER, 3], Weather.CLEAN, late=[FAULT_AT]) == {}
+    assert violations([*IN_ORDER, 3], Weather.CLEAN, late=[FAULT_AT - 10, FAULT_AT + 10]) == {"duplicate": 1}
+    assert violations([*IN_ORDER, 3], Weather.CLEAN, late=[FAULT_AT], exactly_once=True) == {"duplicate": 1}
+
+
+def test_a_crash_repeats_old_events_only_behind_one_that_kafka_lacked():
+    assert violations([*IN_ORDER, 3], first_written_at=FAULT_AT - 10, lagging=[2]) == {}
+    assert violations([*IN_ORDER, 1], first_written_at=FAULT_AT - 10, lagging=[2]) == {"duplicate": 1}
 
 
 def test_a_storm_repeats_at_most_a_second_for_each_fault():
