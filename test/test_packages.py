@@ -18,6 +18,8 @@ pytestmark = pytest.mark.timeout(420)
 
 META = json.loads((install.CHECKOUT / "META.json").read_text())
 NAME = f"outbox-{META['version']}"
+# This halves the time to compile. The Debian package and every other test have an optimized build.
+UNOPTIMIZED = "-O0"
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def unpacked(archive, tmp_path):
 
 
 def test_from_a_git_url(assert_publishes):
-    assert_publishes(install_commit(snapshot()))
+    assert_publishes(install_commit(snapshot(), "HEAD", f"COPT={UNOPTIMIZED}"))
 
 
 def test_from_the_zip_with_pgxnclient(archive, assert_publishes):
@@ -71,6 +73,7 @@ def test_from_the_zip_with_pgxnclient(archive, assert_publishes):
         "--sudo=env",
         pg_config,
         archive,
+        COPT=UNOPTIMIZED,
         DESTDIR=str(root),
         MAKEFLAGS=f"-j{os.cpu_count()}",
     )
