@@ -6,6 +6,7 @@ from chaos.brokers import Brokers
 from chaos.faults import relay_pid
 from chaos.mutants import MUTANTS
 from chaos.run import MODES, Plan, run
+from harness.properties_file import PropertiesFile
 from harness.records import texts
 
 
@@ -43,20 +44,16 @@ def slow_brokers(brokers):
 @pytest.mark.parametrize("change", ["restart", "reload"])
 def test_an_orderly_change_waits_for_slow_answers(slow_brokers, own_db, change):
     """Each event is a request of its own, so the answers to one flight take 3.6 seconds."""
-    db, name, properties = own_db, f"slow-{change}", own_db.cluster.directory / "kafka.properties"
+    db, name, properties = own_db, f"slow-{change}", PropertiesFile(own_db)
     slow_brokers.create_topic(name)
-    properties.touch(0o600)
-    properties.write_text("batch.size=1")
-    db.cluster.give(properties)
-    db.cluster.configure(outbox_bootstrap_servers=slow_brokers.proxied, outbox_kafka_config_file=properties)
+    properties.write({"bootstrap.servers": slow_brokers.proxied, "batch.size": 1})
     db.sql("SELECT count(outbox.emit(%s, n, 'k')) FROM generate_series(1, 13) n", [name])
     slow_brokers.read(name, 2)
 
     if change == "restart":
         db.sql("SELECT pg_terminate_backend(%s)", [relay_pid(db)])
     else:
-        properties.write_text("client.id=another")
-        db.cluster.configure()
+        properties.write({"bootstrap.servers": slow_brokers.proxied, "client.id": "another"})
     db.drain()
 
     assert texts(slow_brokers.read_all(name)) == [str(n) for n in range(1, 14)]

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.timeout(420)
 
 META = json.loads((install.CHECKOUT / "META.json").read_text())
 NAME = f"outbox-{META['version']}"
-# This halves the time to compile. The Debian package and every other test have an optimized build.
+# This halves the time to compile. The Debian package and the suite's own build are optimized.
 UNOPTIMIZED = "-O0"
 
 
